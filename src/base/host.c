@@ -1,6 +1,7 @@
 #include "base/host.h"
 
-#include <ctype.h>
+#include "base/sysfs.h"
+
 #include <limits.h>
 #include <malloc.h>
 #include <sched.h>
@@ -10,46 +11,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define UNKNOWN UINT64_MAX
-#define LINE_BYTES 1024
-
-static FILE *open_in(const char *folder, const char *name) {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    return fopen(path, "re");
-}
-
-/* What follows `key` and its separators on the first line that starts with it, or NULL. */
-static const char *read_field(const char *folder, const char *name, const char *key,
-                              char line[LINE_BYTES]) {
-    FILE *file = open_in(folder, name);
-    if (!file)
-        return NULL;
-    const char *value = NULL;
-    size_t length = strlen(key);
-    while (!value && fgets(line, LINE_BYTES, file)) {
-        char *newline = strchr(line, '\n');
-        if (newline)
-            *newline = '\0';
-        if (strncmp(line, key, length) == 0)
-            value = line + length + strspn(line + length, ": \t");
-    }
-    fclose(file);
-    return value;
-}
-
-/* Control groups write "max" or "-1" for no limit, and those are UNKNOWN too. */
-static uint64_t parse_number(const char *text) {
-    return text && isdigit((unsigned char)*text) ? strtoull(text, NULL, 10) : UNKNOWN;
-}
-
-static uint64_t read_number(const char *folder, const char *name, const char *key) {
-    char line[LINE_BYTES];
-    return parse_number(read_field(folder, name, key, line));
-}
-
 static uint64_t or_zero(uint64_t number) {
-    return number == UNKNOWN ? 0 : number;
+    return number == SYSFS_UNKNOWN ? 0 : number;
 }
 
 static uint64_t left_of(uint64_t limit, uint64_t used) {
@@ -57,7 +20,7 @@ static uint64_t left_of(uint64_t limit, uint64_t used) {
 }
 
 static void limit_memory(host_limits *limits, uint64_t limit, uint64_t used, uint64_t cached) {
-    if (limit == UNKNOWN)
+    if (limit == SYSFS_UNKNOWN)
         return;
     uint64_t available = left_of(limit, left_of(or_zero(used), cached));
     limits->total_bytes = MIN(limits->total_bytes, limit);
@@ -65,36 +28,36 @@ static void limit_memory(host_limits *limits, uint64_t limit, uint64_t used, uin
 }
 
 static void limit_cores(host_limits *limits, uint64_t quota, uint64_t period) {
-    if (quota != UNKNOWN && or_zero(period) > 0)
+    if (quota != SYSFS_UNKNOWN && or_zero(period) > 0)
         limits->cores = MIN(limits->cores, div_up(quota, period));
 }
 
 static uint64_t read_stat(const char *group, const char *key) {
-    return or_zero(read_number(group, "memory.stat", key));
+    return sysfs_count(group, "memory.stat", key);
 }
 
 static void read_v2(host_limits *limits, const char *group) {
-    uint64_t used = read_number(group, "memory.current", "");
+    uint64_t used = sysfs_number(group, "memory.current", "");
     uint64_t cached = read_stat(group, "active_file ") + read_stat(group, "inactive_file ");
-    limit_memory(limits, read_number(group, "memory.max", ""), used, cached);
-    limit_memory(limits, read_number(group, "memory.high", ""), used, cached);
+    limit_memory(limits, sysfs_number(group, "memory.max", ""), used, cached);
+    limit_memory(limits, sysfs_number(group, "memory.high", ""), used, cached);
 
-    char line[LINE_BYTES];
-    const char *quota = read_field(group, "cpu.max", "", line);
+    char line[SYSFS_LINE_BYTES];
+    const char *quota = sysfs_field(group, "cpu.max", "", line);
     const char *space = quota ? strchr(quota, ' ') : NULL;
     if (space)
-        limit_cores(limits, parse_number(quota), parse_number(space + 1));
+        limit_cores(limits, sysfs_parse(quota), sysfs_parse(space + 1));
 }
 
 static void read_v1_memory(host_limits *limits, const char *group) {
-    limit_memory(limits, read_number(group, "memory.limit_in_bytes", ""),
-                 read_number(group, "memory.usage_in_bytes", ""),
+    limit_memory(limits, sysfs_number(group, "memory.limit_in_bytes", ""),
+                 sysfs_number(group, "memory.usage_in_bytes", ""),
                  read_stat(group, "total_active_file ") + read_stat(group, "total_inactive_file "));
 }
 
 static void read_v1_cpu(host_limits *limits, const char *group) {
-    limit_cores(limits, read_number(group, "cpu.cfs_quota_us", ""),
-                read_number(group, "cpu.cfs_period_us", ""));
+    limit_cores(limits, sysfs_number(group, "cpu.cfs_quota_us", ""),
+                sysfs_number(group, "cpu.cfs_period_us", ""));
 }
 
 /* Any ancestor of a group may set the limit. In a container the path may not exist at all, and
@@ -111,7 +74,7 @@ static void read_ancestors(host_limits *limits, const char *root, const char *mo
 }
 
 static bool lists(const char *names, const char *name) {
-    char padded[LINE_BYTES + 2], wanted[32];
+    char padded[SYSFS_LINE_BYTES + 2], wanted[32];
     snprintf(padded, sizeof padded, ",%s,", names);
     snprintf(wanted, sizeof wanted, ",%s,", name);
     return strstr(padded, wanted) != NULL;
@@ -119,10 +82,10 @@ static bool lists(const char *names, const char *name) {
 
 /* Each line is "number:controllers:path", and version 2 names no controllers. */
 static void read_groups(host_limits *limits, const char *root) {
-    FILE *file = open_in(root, "proc/self/cgroup");
+    FILE *file = sysfs_open(root, "proc/self/cgroup");
     if (!file)
         return;
-    char line[LINE_BYTES];
+    char line[SYSFS_LINE_BYTES];
     while (fgets(line, sizeof line, file)) {
         char *rest = line;
         strsep(&rest, ":");
@@ -142,43 +105,45 @@ static void read_groups(host_limits *limits, const char *root) {
 
 host_limits host_limits_under(const char *root) {
     host_limits limits = {
-        .total_bytes = sat_mul(read_number(root, "proc/meminfo", "MemTotal:"), KIB),
-        .available_bytes = sat_mul(read_number(root, "proc/meminfo", "MemAvailable:"), KIB),
-        .cores = UNKNOWN,
+        .total_bytes = sat_mul(sysfs_number(root, "proc/meminfo", "MemTotal:"), KIB),
+        .available_bytes = sat_mul(sysfs_number(root, "proc/meminfo", "MemAvailable:"), KIB),
+        .cores = SYSFS_UNKNOWN,
     };
     read_groups(&limits, root);
     return limits;
 }
 
 static uint64_t own_bytes(const char *key) {
-    return or_zero(read_number("/proc/self", "status", key)) * KIB;
+    return sysfs_count("/proc/self", "status", key) * KIB;
 }
 
 uint64_t host_total_bytes(void) {
-    uint64_t physical = sat_mul((uint64_t)sysconf(_SC_PHYS_PAGES), (uint64_t)getpagesize());
-    uint64_t stated = host_limits_under("").total_bytes;
+    uint64_t physical = sat_mul(sysfs_count(sysfs_root(), "proc/meminfo", "MemTotal:"), KIB);
+    if (!physical)
+        physical = sat_mul((uint64_t)sysconf(_SC_PHYS_PAGES), (uint64_t)getpagesize());
+    uint64_t stated = host_limits_under(sysfs_root()).total_bytes;
     return MIN(physical, stated);
 }
 
 static uint64_t address_space_bytes(void) {
     struct rlimit space;
     bool limited = getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY;
-    return limited ? space.rlim_cur : UNKNOWN;
+    return limited ? space.rlim_cur : SYSFS_UNKNOWN;
 }
 
 void host_save_address_space(void) {
 #ifdef M_ARENA_MAX
-    if (address_space_bytes() != UNKNOWN)
+    if (address_space_bytes() != SYSFS_UNKNOWN)
         mallopt(M_ARENA_MAX, 1);
 #endif
 }
 
 uint64_t host_available_bytes(void) {
-    uint64_t available = host_limits_under("").available_bytes;
-    if (available == UNKNOWN)
+    uint64_t available = host_limits_under(sysfs_root()).available_bytes;
+    if (available == SYSFS_UNKNOWN)
         available = host_total_bytes();
     uint64_t space = address_space_bytes();
-    if (space == UNKNOWN)
+    if (space == SYSFS_UNKNOWN)
         return available;
     uint64_t unmapped = left_of(space, own_bytes("VmSize:"));
     return MIN(available, unmapped);
@@ -192,7 +157,7 @@ uint64_t host_peak_bytes(void) {
 static uint64_t core_of(uint32_t cpu) {
     char folder[64];
     snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu%u/topology", cpu);
-    uint64_t first = read_number(folder, "thread_siblings_list", "");
+    uint64_t first = sysfs_number(folder, "thread_siblings_list", "");
     return first < CPU_SETSIZE ? first : cpu;
 }
 
@@ -212,14 +177,14 @@ static uint64_t allowed_cores(void) {
 
 uint32_t host_cores(void) {
     uint64_t allowed = allowed_cores();
-    uint64_t quota = host_limits_under("").cores;
+    uint64_t quota = host_limits_under(sysfs_root()).cores;
     uint64_t cores = MIN(allowed, quota);
     return (uint32_t)MAX(cores, 1);
 }
 
 void host_cpu_name(char *out, size_t size) {
-    char line[LINE_BYTES];
-    const char *name = read_field("/proc", "cpuinfo", "model name", line);
+    char line[SYSFS_LINE_BYTES];
+    const char *name = sysfs_field("/proc", "cpuinfo", "model name", line);
     if (!name || !*name)
         name = "CPU";
     size_t length = strlen(name);

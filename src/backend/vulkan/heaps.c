@@ -1,8 +1,7 @@
 /* Where a device's blocks can go, and how much room is left there. */
 #include "backend/vulkan/adapter.h"
 
-#include <stdio.h>
-#include <stdlib.h>
+#include "base/cards.h"
 
 static uint64_t heap_bytes(const vulkan_adapter *a, uint32_t i) {
     return a->memory.memoryHeaps[a->heaps[i]].size;
@@ -69,21 +68,9 @@ uint64_t vulkan_usable_bytes(const vulkan_adapter *a, const uint64_t *free_by_he
     return usable;
 }
 
-static uint64_t amdgpu_figure(const vulkan_adapter *a, const char *name) {
-    char path[96], text[32];
-    snprintf(path, sizeof path, "/sys/bus/pci/devices/%s/%s", a->pci_address, name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return 0;
-    uint64_t figure = fgets(text, sizeof text, file) ? strtoull(text, NULL, 10) : 0;
-    fclose(file);
-    return figure;
-}
-
 uint64_t vulkan_carve_out_bytes(const vulkan_adapter *a) {
-    if (!vulkan_shares_host_memory(a) || !a->pci_address[0])
+    card_info found;
+    if (!vulkan_shares_host_memory(a) || !card_at(a->pci_address, &found))
         return 0;
-    uint64_t total = amdgpu_figure(a, "mem_info_vram_total");
-    uint64_t used = amdgpu_figure(a, "mem_info_vram_used");
-    return total - MIN(total, used);
+    return card_pool_free(found.vram);
 }
