@@ -1,5 +1,5 @@
 /* Times prompts and generation for every combination of the settings. The clock stops only when
- * logits are on the host, and generation does all that greedy decoding does. */
+ * logits are on the host, and the best token has been picked from them. */
 #include "base/clock.h"
 #include "base/rng.h"
 #include "cli/command.h"
@@ -15,7 +15,8 @@
 typedef struct {
     settings *settings;
     report reports[2];
-    uint32_t context;     /* what the longest test needs */
+    uint32_t users;       /* the most of any test */
+    uint32_t context;     /* what the longest test needs for each */
     token_id *tokens;     /* that many */
     uint64_t *samples_ns; /* one for each repetition */
     rng random;
@@ -24,15 +25,19 @@ typedef struct {
     engine *engine;
 } benchmark;
 
-static size_t count_tests(const bench_settings *b) {
-    return b->depths.count * (b->prompts.count + b->generations.count + b->pairs.count / 2);
+static size_t count_lengths(const bench_settings *b) {
+    return b->prompts.count + b->generations.count + b->pairs.count / 2;
 }
 
-/* At each depth: the prompts, the generations, then the pairs. */
+static size_t count_tests(const bench_settings *b) {
+    return b->depths.count * b->users.count * count_lengths(b);
+}
+
+/* At each depth, for each number of users: the prompts, the generations, then the pairs. */
 static bench_test test_at(const bench_settings *b, size_t index) {
-    size_t per_depth = count_tests(b) / b->depths.count;
-    bench_test test = {.depth = b->depths.items[index / per_depth]};
-    size_t i = index % per_depth;
+    size_t round = index / count_lengths(b), i = index % count_lengths(b);
+    bench_test test = {.depth = b->depths.items[round / b->users.count],
+                       .users = b->users.items[round % b->users.count]};
     if (i < b->prompts.count) {
         test.prompt = b->prompts.items[i];
     } else if (i < b->prompts.count + b->generations.count) {
@@ -45,21 +50,34 @@ static bench_test test_at(const bench_settings *b, size_t index) {
     return test;
 }
 
-/* Varied tokens, so that no cache of the machine's sees the same rows over and over. */
-static void draw_tokens(benchmark *b, uint32_t count) {
-    uint32_t n_tokens = tokenizer_describe(engine_describe(b->engine)->tokenizer)->n_tokens;
-    for (uint32_t i = 0; i < count; i++)
-        b->tokens[i] = (token_id)rng_below(&b->random, n_tokens);
+/* Tokens are random, since a model left to itself soon repeats a few: it would then use the same
+ * experts over and over, and find them in the device's cache. */
+static token_id draw_token(benchmark *b) {
+    const tokenizer *t = engine_describe(b->engine)->tokenizer;
+    return (token_id)rng_below(&b->random, tokenizer_describe(t)->n_tokens);
 }
 
-/* Takes the last run back. Where windows or recurrent layers cannot, this fills the cache again. */
-static status reach_depth(benchmark *b, uint32_t depth, diag *d) {
-    uint32_t missing = depth - engine_truncate(b->engine, depth);
-    if (missing == 0)
+static status feed(benchmark *b, uint32_t user, uint32_t count, diag *d) {
+    if (count == 0)
         return OK;
-    const float *logits;
-    draw_tokens(b, missing);
-    return engine_eval(b->engine, b->tokens, missing, 1, &logits, d);
+    for (uint32_t i = 0; i < count; i++)
+        b->tokens[i] = draw_token(b);
+    token_id best;
+    return engine_feed(b->engine, user, (token_list){b->tokens, count}, &best, d);
+}
+
+static status generate(benchmark *b, uint32_t users, diag *d) {
+    token_id tokens[ENGINE_MAX_SLOTS];
+    for (uint32_t user = 0; user < users; user++)
+        tokens[user] = draw_token(b);
+    return engine_generate(b->engine, tokens, users, d);
+}
+
+/* Takes the last run back, or fills the cache. */
+static status reach_depth(benchmark *b, bench_test test, diag *d) {
+    for (uint32_t user = 0; user < test.users; user++)
+        TRY(feed(b, user, test.depth - engine_rewind(b->engine, user, test.depth), d));
+    return OK;
 }
 
 typedef struct {
@@ -67,20 +85,13 @@ typedef struct {
 } run_time;
 
 static status run_once(benchmark *b, bench_test test, run_time *took, diag *d) {
-    TRY(reach_depth(b, test.depth, d));
-    draw_tokens(b, MAX(test.prompt, 1));
-    token_id token = b->tokens[0];
-    const float *logits;
+    TRY(reach_depth(b, test, d));
     uint64_t start = clock_now();
-    if (test.prompt) {
-        TRY(engine_eval(b->engine, b->tokens, test.prompt, 1, &logits, d));
-        token = engine_best_token(b->engine, logits);
-    }
+    for (uint32_t user = 0; user < test.users; user++)
+        TRY(feed(b, user, test.prompt, d));
     uint64_t prompt_end = test.prompt ? clock_now() : start;
-    for (uint32_t i = 0; i < test.generated; i++) {
-        TRY(engine_eval(b->engine, &token, 1, 1, &logits, d));
-        token = engine_best_token(b->engine, logits);
-    }
+    for (uint32_t i = 0; i < test.generated; i++)
+        TRY(generate(b, test.users, d));
     *took = (run_time){prompt_end - start, clock_now() - prompt_end};
     return OK;
 }
@@ -105,13 +116,14 @@ static status run_test(benchmark *b, bench_test test, diag *d) {
     const bench_settings *wanted = &b->settings->bench;
     char name[64];
     report_test_name(test, name, sizeof name);
-    TRY(reach_depth(b, test.depth, d)); /* before the delay, which is for cooling down */
+    TRY(reach_depth(b, test, d)); /* before the delay, which is for cooling down */
     if (wanted->delay_seconds)
         sleep((unsigned)wanted->delay_seconds);
     run_time took;
     if (wanted->warm_up) {
-        bench_test brief = {.prompt = MIN(test.prompt, engine_describe(b->engine)->plan.batch),
-                            .generated = MIN(test.generated, WARM_UP_TOKENS)};
+        bench_test brief = test;
+        brief.prompt = MIN(test.prompt, engine_describe(b->engine)->plan.batch);
+        brief.generated = MIN(test.generated, WARM_UP_TOKENS);
         TRY(run_once(b, brief, &took, d));
     }
     bench_result result = {.test = test, .started = time(NULL), .samples_ns = b->samples_ns};
@@ -155,7 +167,9 @@ static status run_combination(benchmark *b, diag *d) {
     s->hub.file = file_in_repo(&s->bench);
     engine_options options;
     TRY(load_options(s, b->path, &options, d));
-    options.context = b->context;
+    options.slots = b->users;
+    options.shared_context = false;
+    options.context = (uint32_t)MIN((uint64_t)b->users * b->context, UINT32_MAX);
     options.fit_context = false;
     options.caller_bytes = b->context * sizeof *b->tokens;
     forget_peak_memory();
@@ -217,12 +231,26 @@ static status complete_tests(bench_settings *b, uint32_t *context, diag *d) {
     return OK;
 }
 
+static status complete_users(bench_settings *b, uint32_t *most, diag *d) {
+    static uint32_t usual_users = 1;
+    if (!b->users.count)
+        b->users = (number_list){&usual_users, 1};
+    for (size_t i = 0; i < b->users.count; i++) {
+        if (b->users.items[i] < 1 || b->users.items[i] > ENGINE_MAX_SLOTS)
+            return fail(d, ERR_INPUT, "-npl takes from 1 to %d users, not %u", ENGINE_MAX_SLOTS,
+                        b->users.items[i]);
+        *most = MAX(*most, b->users.items[i]);
+    }
+    return OK;
+}
+
 static status bench(settings *s, diag *d) {
     benchmark b = {
         .settings = s,
         .reports = {{.out = stdout, .format = (report_format)s->bench.format},
                     {.out = stderr, .format = (report_format)s->bench.stderr_format}},
     };
+    TRY(complete_users(&s->bench, &b.users, d));
     TRY(complete_tests(&s->bench, &b.context, d));
     qsort(s->bench.axes, s->bench.n_axes, sizeof *s->bench.axes, compare_axes);
     b.samples_ns = arena_array(s->memory, (size_t)s->bench.repetitions, sizeof *b.samples_ns);

@@ -31,6 +31,8 @@ static const option tests[] = {
      FIELD(add_pair, bench.pairs)},
     {"-d --n-depth", "N", NULL, BENCH, "tokens in the cache before each test (default: 0)",
      FIELD(add_numbers, bench.depths)},
+    {"-npl --n-parallel", "N", NULL, BENCH, "users at once, each doing the whole test (default: 1)",
+     FIELD(add_numbers, bench.users)},
     {"-r --repetitions", "N", NULL, BENCH, "timed runs of each test (default: 5)",
      INTEGER(bench.repetitions, 1, 100000)},
     {"-o --output", REPORT_FORMATS, NULL, BENCH, "the report on stdout (default: md)",

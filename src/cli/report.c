@@ -107,6 +107,8 @@ static void choose_columns(report *r, const report_row *row) {
     }
     r->has_column[report_field_index("n_gpu_layers")] = r->shows_gpu;
     r->has_column[report_field_index("n_threads")] |= on_cpu;
+    r->has_column[report_field_index("n_parallel")] =
+        s->bench.users.count > 1 || s->bench.users.items[0] > 1;
 }
 
 static void add_markdown(report *r, const report_row *row) {
@@ -156,21 +158,37 @@ static void print_sql_values(FILE *out, const report_row *row, size_t first, siz
     }
 }
 
-/* The later fields have a table of their own, so that both programs can fill one llama_bench. */
-static void add_sql(const report *r, const report_row *row) {
-    if (!r->rows) {
-        fputs("CREATE TABLE IF NOT EXISTS llama_bench (\n", r->out);
-        print_sql_columns(r->out, 0, LLAMA_BENCH_FIELDS);
-        fputs("CREATE TABLE IF NOT EXISTS keel_bench (\n  llama_bench_rowid INTEGER,\n", r->out);
-        print_sql_columns(r->out, LLAMA_BENCH_FIELDS, REPORT_FIELDS);
+/* Users' databases have these tables already, so a table never gains a column. The first is one
+ * that llama-bench can fill too, and the others refer to its rows. */
+static const struct {
+    const char *name;
+    size_t first, end;
+} added_tables[] = {{"keel_bench", LLAMA_BENCH_FIELDS, KEEL_BENCH_FIELDS},
+                    {"keel_bench_load", KEEL_BENCH_FIELDS, REPORT_FIELDS}};
+
+static void print_sql_tables(FILE *out) {
+    fputs("CREATE TABLE IF NOT EXISTS llama_bench (\n", out);
+    print_sql_columns(out, 0, LLAMA_BENCH_FIELDS);
+    for (size_t t = 0; t < COUNT(added_tables); t++) {
+        fprintf(out, "CREATE TABLE IF NOT EXISTS %s (\n  llama_bench_rowid INTEGER,\n",
+                added_tables[t].name);
+        print_sql_columns(out, added_tables[t].first, added_tables[t].end);
     }
+}
+
+static void add_sql(const report *r, const report_row *row) {
+    if (!r->rows)
+        print_sql_tables(r->out);
     fputs("INSERT INTO llama_bench (", r->out);
     for (size_t i = 0; i < LLAMA_BENCH_FIELDS; i++)
         fprintf(r->out, "%s%s", report_fields[i].name,
                 i + 1 < LLAMA_BENCH_FIELDS ? ", " : ") VALUES (");
     print_sql_values(r->out, row, 0, LLAMA_BENCH_FIELDS);
-    fputs("INSERT INTO keel_bench VALUES (last_insert_rowid(), ", r->out);
-    print_sql_values(r->out, row, LLAMA_BENCH_FIELDS, REPORT_FIELDS);
+    for (size_t t = 0; t < COUNT(added_tables); t++) {
+        fprintf(r->out, "INSERT INTO %s VALUES ((SELECT max(rowid) FROM llama_bench), ",
+                added_tables[t].name);
+        print_sql_values(r->out, row, added_tables[t].first, added_tables[t].end);
+    }
 }
 
 /* JSON */

@@ -20,7 +20,8 @@ typedef enum {
 } report_format;
 
 typedef struct {
-    uint32_t prompt, generated, depth;
+    uint32_t prompt, generated, depth; /* of each user */
+    uint32_t users;
 } bench_test;
 
 /* What one test measured. */
@@ -42,7 +43,8 @@ typedef struct {
 } report_field;
 
 #define LLAMA_BENCH_FIELDS 41 /* those of its newer releases and our own follow them */
-#define REPORT_FIELDS 48
+#define KEEL_BENCH_FIELDS 48  /* where the second table of the SQL report ends */
+#define REPORT_FIELDS 49
 
 extern const report_field report_fields[REPORT_FIELDS];
 
@@ -61,7 +63,7 @@ report_row report_describe(const settings *s, const engine_info *info, const cha
 size_t report_field_index(const char *name);
 const char *report_value(const report_row *row, const char *name);
 
-/* Tokens a second in one repetition. */
+/* Tokens a second in one repetition, of all users together. */
 double report_speed(const bench_result *result, size_t repetition);
 
 /* "pp512", "tg128 @ d4096" and so on. */

@@ -59,6 +59,8 @@ const report_field report_fields[REPORT_FIELDS] = {
     {"avg_gbs", .kind = FIELD_REAL},
     {"peak_host_bytes", .kind = FIELD_INTEGER},
     {"peak_gpu_bytes", .kind = FIELD_INTEGER},
+
+    {"n_parallel", FIELD_INTEGER, "1", "npl"},
 };
 
 /* general.file_type, in llama-bench's words. */
@@ -181,7 +183,7 @@ static void put_machine(report_row *row, const engine_info *info) {
 }
 
 double report_speed(const bench_result *result, size_t repetition) {
-    double tokens = (double)result->test.prompt + result->test.generated;
+    double tokens = ((double)result->test.prompt + result->test.generated) * result->test.users;
     return tokens * 1e9 / (double)result->samples_ns[repetition];
 }
 
@@ -208,7 +210,7 @@ static spread spread_of(double (*sample)(const bench_result *, size_t), const be
 static void put_bandwidth(report_row *row, const engine_info *info, size_t repetitions) {
     bench_test test = row->result->test;
     double bytes = 0, rate = 0;
-    if (test.generated) {
+    if (test.generated && test.users == 1) {
         double mean_depth = (double)test.depth + test.prompt + (test.generated + 1) / 2.0;
         bytes = (double)info->token_weight_bytes + (double)info->token_cache_bytes * mean_depth;
         rate = bytes * test.generated * (double)repetitions / (double)row->result->generating_ns;
@@ -222,6 +224,7 @@ static void put_measurements(report_row *row, const engine_info *info) {
     put(row, "n_prompt", "%" PRIu32, result->test.prompt);
     put(row, "n_gen", "%" PRIu32, result->test.generated);
     put(row, "n_depth", "%" PRIu32, result->test.depth);
+    put(row, "n_parallel", "%" PRIu32, result->test.users);
     char when[32];
     struct tm utc;
     strftime(when, sizeof when, "%FT%TZ", gmtime_r(&result->started, &utc));

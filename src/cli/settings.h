@@ -53,11 +53,12 @@ typedef struct {
     axis axes[MAX_AXES]; /* the first is the model's, and the last one turns fastest */
     size_t n_axes;
     string_list repo_files;
-    number_list prompts, generations, depths;
+    number_list prompts, generations, depths, users;
     number_list pairs; /* a prompt length, then a generation length, and so on */
     int32_t repetitions, delay_seconds;
     int32_t format, stderr_format; /* each a report_format */
-    bool warm_up, progress;
+    int32_t bandwidth;             /* in GB/s; AUTO to measure it, 0 for none */
+    bool warm_up, progress, profile;
 } bench_settings;
 
 /* One option that the user gave, and how. */

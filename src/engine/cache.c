@@ -191,3 +191,13 @@ void cache_resume(model_cache *c, cached_sequence *s, cache_tail tail) {
     }
     window->length = tail.length;
 }
+
+void cache_cut_anyhow(model_cache *c, cached_sequence *s, uint32_t length) {
+    cache_cut(c, s, length);
+    if (!s->stale)
+        return;
+    cache_tail tail = {.length = cached_length(s)};
+    tail.settled = c->shape.recurrent ? tail.length : 0;
+    tail.first_page = c->shape.window ? oldest_visible(c, tail.length) / PAGE_TOKENS : 0;
+    cache_resume(c, s, tail);
+}

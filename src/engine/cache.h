@@ -99,4 +99,7 @@ void cache_refill(model_cache *c, cached_sequence *s, uint32_t length);
 /* Gives `s` a tail of its own length, in window pages that it shares with no one. */
 void cache_resume(model_cache *c, cached_sequence *s, cache_tail tail);
 
+/* As cache_cut, but in place of going stale `s` gets a tail of whatever the memory holds. */
+void cache_cut_anyhow(model_cache *c, cached_sequence *s, uint32_t length);
+
 #endif

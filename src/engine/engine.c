@@ -1,4 +1,4 @@
-/* Opening and closing the engine, and evaluating one sequence without the scheduler. */
+/* Opening and closing the engine. */
 #include "engine/core.h"
 
 #include "base/clock.h"
@@ -227,54 +227,4 @@ void engine_shut_down(engine *e) {
 
 status engine_health(engine *e, diag *d) {
     return e->options.max_jobs > 0 ? jobs_health(&e->host.scheduler, d) : OK;
-}
-
-/* One sequence */
-
-static status check_tokens(const engine *e, const token_id *tokens, uint32_t n, diag *d) {
-    uint64_t length = (uint64_t)cached_length(e->host.cache.sequences) + n;
-    if (length > e->plan.shape.slot_context)
-        return fail(d, ERR_CONTEXT, "%zu tokens do not fit a context of %u; raise -c",
-                    (size_t)length, e->plan.shape.slot_context);
-    for (uint32_t i = 0; i < n; i++) {
-        if ((uint32_t)tokens[i] >= e->model.n_vocab)
-            return fail(d, ERR_INPUT, "there is no token %d; use ids from 0 to %u", tokens[i],
-                        e->model.n_vocab - 1);
-    }
-    return OK;
-}
-
-status engine_eval(engine *e, const token_id *tokens, uint32_t n, uint32_t n_logits,
-                   const float **logits, diag *d) {
-    assert(e->options.max_jobs == 0 && n_logits <= n && n_logits <= e->host.logit_rows);
-    TRY(check_tokens(e, tokens, n, d));
-    model_cache *c = &e->host.cache;
-    cached_sequence *only = c->sequences;
-    float *next_row = e->host.logits;
-    for (uint32_t left = n; left > 0;) {
-        uint32_t rows = MIN(left, plan_chunk(&c->shape, c->shape.step_scores, cached_length(only)));
-        left -= rows;
-        uint32_t outputs = n_logits > left ? MIN(n_logits - left, rows) : 0;
-        step *s = step_init(e->host.step, &c->shape.limits);
-        cache_reserve(c, only, cached_length(only) + rows, s);
-        cache_add_span(c, only, tokens, rows, outputs, s);
-        TRY(pipeline_run(&e->pipeline, s, next_row, d));
-        cache_advance(c, only, rows);
-        tokens += rows;
-        next_row += (size_t)outputs * e->model.n_vocab;
-    }
-    if (logits)
-        *logits = e->host.logits;
-    return n_logits == 0 ? pipeline_wait(&e->pipeline, d) : OK;
-}
-
-uint32_t engine_truncate(engine *e, uint32_t n) {
-    model_cache *c = &e->host.cache;
-    cache_cut(c, c->sequences, cache_reusable(c, c->sequences, n));
-    return cached_length(c->sequences);
-}
-
-token_id engine_best_token(const engine *e, const float *logits) {
-    token_id best = logits_best(logits, tokenizer_describe(e->tokenizer)->n_tokens);
-    return best == NO_TOKEN ? 0 : best;
 }

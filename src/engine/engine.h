@@ -355,6 +355,19 @@ uint32_t engine_truncate(engine *e, uint32_t n);
 /* The token with the highest logit in one row. */
 token_id engine_best_token(const engine *e, const float *logits);
 
+/* Timing, for benchmarks. Needs max_jobs = 0, and several slots must not share their context. */
+
+/* As engine_eval, for any slot. `*best` gets the token that greedy decoding would choose next. */
+MUST_USE status engine_feed(engine *e, uint32_t slot_index, token_list tokens, token_id *best,
+                            diag *d);
+
+/* Appends tokens[i] to slot i, all in one step, and replaces each by the best one to follow it. */
+MUST_USE status engine_generate(engine *e, token_id *tokens, uint32_t n_slots, diag *d);
+
+/* As engine_truncate, but it always keeps the first `n`. Windows and recurrent layers that cannot
+ * go back stay as later tokens left them, so what follows takes the right time and is wrong. */
+uint32_t engine_rewind(engine *e, uint32_t slot_index, uint32_t n);
+
 /* Each device's peak use so far by the system's own count, in the order of the plan's devices. */
 void engine_measure(engine *e, uint64_t peak_bytes[ENGINE_MAX_DEVICES]);
 

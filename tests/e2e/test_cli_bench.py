@@ -15,7 +15,7 @@ LLAMA_FIELDS = """build_commit build_number cpu_info gpu_info backends model_fil
     n_gpu_layers n_cpu_moe split_mode main_gpu no_kv_offload flash_attn devices tensor_split
     tensor_buft_overrides use_mmap use_direct_io embeddings no_op_offload no_host fit_target
     fit_min_ctx n_prompt n_gen n_depth test_time avg_ns stddev_ns avg_ts stddev_ts"""
-OUR_FIELDS = ["bytes_per_token", "avg_gbs", "peak_host_bytes", "peak_gpu_bytes"]
+OUR_FIELDS = ["bytes_per_token", "avg_gbs", "peak_host_bytes", "peak_gpu_bytes", "n_parallel"]
 FIELDS = [*LLAMA_FIELDS.split(), "load_mode", "lazy_mode", "repack", *OUR_FIELDS]
 
 
@@ -74,6 +74,15 @@ def test_json_figures_agree_with_the_samples(bench):
     assert deep["bytes_per_token"] - shallow["bytes_per_token"] == 300 * 512
     rate = deep["bytes_per_token"] * 5 / statistics.mean(deep["samples_ns"])
     assert deep["avg_gbs"] == pytest.approx(rate, abs=1e-6)
+
+
+def test_several_users_are_counted_together(bench):
+    done = bench("-p 3 -n 5 -d 300 -npl 1,4 -o json -oe md")
+    rows = json.loads(done.stdout)
+    assert [(r["n_parallel"], r["n_prompt"]) for r in rows] == [(1, 3), (1, 0), (4, 3), (4, 0)]
+    assert rows[2]["samples_ts"] == pytest.approx([12e9 / ns for ns in rows[2]["samples_ns"]])
+    assert rows[3]["samples_ts"] == pytest.approx([20e9 / ns for ns in rows[3]["samples_ns"]])
+    assert " npl |" in done.stderr
 
 
 def test_every_combination_runs(bench):
@@ -152,6 +161,9 @@ def test_results_before_a_failure_stay_a_whole_report(bench):
     [
         ("-p 0 -n 0", "0 tokens"),
         ("-pg 8", "two lengths"),
+        ("-npl 0", "from 1 to 256 users"),
+        ("-npl 1,257", "from 1 to 256 users"),
+        ("-npl 4 -ub 2 -p 0 -n 1", "raise -b and -ub"),
         ("-o xml", "md|csv"),
         ("-r 0", "from 1"),
         ("-t 1,x", "whole number"),
