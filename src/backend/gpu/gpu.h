@@ -25,6 +25,16 @@ typedef struct {
     gpu_event *done; /* recorded after the last copy that used it */
 } staging_slot;
 
+/* Launches that have a few variants, of which the fastest depends on the chip. Variant 0 of each
+ * is what a device that is not timed gets. */
+typedef enum {
+    CHOICE_MATVEC_BLOCKS, /* these three double the blocks for each unit, this many times */
+    CHOICE_BATCH_BLOCKS,
+    CHOICE_ATTEND_BLOCKS,
+    CHOICE_SMALL_TILES, /* 1: never the large ones */
+    N_CHOICES
+} launch_choice;
+
 typedef struct {
     device base;
     const gpu_driver *driver;
@@ -40,6 +50,8 @@ typedef struct {
     /* If the queued work is one recorded step: when it began, and how long its like has taken. */
     uint64_t step_began;
     uint64_t *step_estimate;
+    uint8_t variants[N_CHOICES];
+    char timing_key[160]; /* names the card and its driver, if the variants are to be timed */
 } gpu_device;
 
 #define GPU_TRY(gpu, function, doing, ...)                                                         \

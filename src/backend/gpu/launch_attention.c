@@ -79,8 +79,8 @@ static cache_args describe_cache(const launcher *l, buffer_id id, cache_form for
 /* As many as fill the GPU. The kernel uses fewer for a short sequence. */
 static uint32_t choose_splits(const launcher *l, const op_attention *a, uint32_t column_runs) {
     uint64_t runs = MAX(l->shape.spans * query_runs(a, 1), query_runs(a, l->shape.rows));
-    uint64_t splits =
-        l->gpu->base.info.units * BLOCKS_PER_UNIT / (runs * a->kv_heads * column_runs);
+    uint32_t per_unit = BLOCKS_PER_UNIT << l->gpu->variants[CHOICE_ATTEND_BLOCKS];
+    uint64_t splits = l->gpu->base.info.units * per_unit / (runs * a->kv_heads * column_runs);
     splits = MIN(splits, MIN(MAX_SPLITS, MAX_PARTIAL_ROWS / l->shape.rows));
     return (uint32_t)MAX(splits, 1);
 }

@@ -103,7 +103,9 @@ static uint32_t choose_task_lanes(const project_args *a, const matvec_kernel *k)
 static status launch_matvec(const product_job *job, const matvec_kernel *k, uint32_t passes,
                             project_args *a, diag *d) {
     cut_tasks(a, 2);
-    a->blocks = MIN(MAX(units_of(job) * k->blocks_per_unit / passes, 1), a->n_tasks);
+    launch_choice choice = k == &one_input ? CHOICE_MATVEC_BLOCKS : CHOICE_BATCH_BLOCKS;
+    uint32_t blocks = units_of(job) * k->blocks_per_unit << job->launcher->gpu->variants[choice];
+    a->blocks = MIN(MAX(blocks / passes, 1), a->n_tasks);
     a->task_lanes = choose_task_lanes(a, k);
     return gpu_launch(job->launcher->gpu, k->id, (grid){a->blocks, passes, 1}, a, d);
 }
@@ -117,6 +119,8 @@ static status launch_bytes(const product_job *job, project_args *a, diag *d) {
 
 /* Large blocks do more for each byte that they load, but must not leave much of the GPU idle. */
 static uint32_t choose_side(const product_job *job, project_args *a) {
+    if (job->launcher->gpu->variants[CHOICE_SMALL_TILES])
+        return MATMUL_SMALL;
     cut_tasks(a, MATMUL_LARGE);
     bool enough_tokens = job->pairs / job->product->matrices > MATMUL_SMALL;
     bool enough_blocks = div_up(job->pairs, MATMUL_LARGE) * a->n_tasks >= units_of(job) * 3 / 4;
