@@ -42,7 +42,7 @@ include(cmake/grids.cmake)
 
 # Everything but main(), so that tests link to the very code that ships.
 file(GLOB sources CONFIGURE_DEPENDS src/*/*.c src/chat/*/*.c src/text/*/*.c src/server/*/*.c
-  src/backend/reference/*.c)
+  src/backend/reference/*.c src/backend/check/*.c)
 list(FILTER sources EXCLUDE REGEX "src/cli/main\\.c$")
 add_library(keel_core STATIC ${sources})
 target_include_directories(keel_core PUBLIC src)

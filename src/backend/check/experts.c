@@ -1,7 +1,5 @@
 /* The ops that choose among stacked matrices: experts, and a matrix for each head. */
-#include "support/test.h"
-
-#include "support/op_check.h"
+#include "backend/check/checks.h"
 
 #include <math.h>
 

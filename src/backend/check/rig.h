@@ -1,7 +1,7 @@
-/* op_rig.h: runs one op on a device and on the reference, with the same inputs, and compares.
- * Memory starts as NaNs, and the gaps between buffers must stay so. Failures fail the test. */
-#ifndef KEEL_TESTS_SUPPORT_OP_RIG_H
-#define KEEL_TESTS_SUPPORT_OP_RIG_H
+/* rig.h: runs one op on a device and on the reference, with the same inputs, and compares.
+ * Memory starts as NaNs, and the gaps between buffers must stay so. */
+#ifndef KEEL_BACKEND_CHECK_RIG_H
+#define KEEL_BACKEND_CHECK_RIG_H
 
 #include "backend/device.h"
 #include "base/rng.h"
@@ -9,14 +9,20 @@
 typedef struct op_rig op_rig;
 
 /* Opens both devices. One rig serves any number of cases. */
-op_rig *rig_open(const device_info *info);
-void rig_close(op_rig *rig);
+MUST_USE status rig_create(const device_info *info, op_rig **rig, diag *d);
+void rig_close(op_rig *rig);     /* takes NULL too */
 device *rig_device(op_rig *rig); /* the one under test */
+
+/* The calls below return only if all is well. Otherwise they give up, and call this handler, which
+ * jumps out of the case. The rig owns all memory, so none is lost, and can begin another case.
+ * ERR_UNSUPPORTED means that the device lacks the op. */
+typedef void rig_handler(void *context, const diag *why);
+void rig_on_trouble(op_rig *rig, rig_handler *handler, void *context);
 
 /* A case: begin, add buffers, bind, then any number of write, run and compare, then end. */
 void rig_begin(op_rig *rig, const step_limits *limits, const char *format, ...) PRINTF_LIKE(3, 4);
 buffer_id rig_buffer(op_rig *rig, buffer_role role, dtype type, uint32_t width, uint64_t rows);
-void rig_bind(op_rig *rig, const op *o); /* skips the test if the device lacks the op */
+void rig_bind(op_rig *rig, const op *o);
 void rig_end(op_rig *rig);
 
 /* Seeded by the case's name. */

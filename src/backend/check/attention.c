@@ -1,7 +1,6 @@
-#include "support/test.h"
+#include "backend/check/checks.h"
 
 #include "backend/cache_types.h"
-#include "support/op_check.h"
 
 #include <math.h>
 

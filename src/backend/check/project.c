@@ -1,6 +1,4 @@
-#include "support/test.h"
-
-#include "support/op_check.h"
+#include "backend/check/checks.h"
 
 #include <math.h>
 

@@ -1,6 +1,4 @@
-#include "support/test.h"
-
-#include "support/op_check.h"
+#include "backend/check/checks.h"
 
 #define TOLERANCE 1e-4 /* all of it is F32 */
 

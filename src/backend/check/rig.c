@@ -1,14 +1,16 @@
-#include "support/test.h"
+#include "backend/check/rig.h"
 
 #include "backend/order.h"
 #include "backend/registry.h"
 #include "format/grids.h"
 #include "format/half.h"
-#include "support/op_rig.h"
 
+#include <assert.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define BLOCK_BYTES (96 * MIB)
 #define MAX_BUFFERS 24
@@ -35,27 +37,61 @@ struct op_rig {
     op op;
     program program;
     step *step;
+    rig_handler *handler;
+    void *context;
+    diag why;
 };
 
-static void open_side(side *s, const device_info *info) {
-    diag d;
-    assert_ok(device_open(info, &s->device, &d));
-    assert_ok(device_take(s->device, BLOCK_BYTES, &d));
-    s->bytes = malloc(BLOCK_BYTES);
-    assert_non_null(s->bytes);
+static _Noreturn void give_up(op_rig *rig) {
+    diag_set(&rig->why, rig->why.code, "%s: %s", rig->name, rig->why.text);
+    rig->handler(rig->context, &rig->why);
+    abort(); /* No handler returns. */
 }
 
-op_rig *rig_open(const device_info *info) {
-    op_rig *rig = calloc(1, sizeof *rig);
-    if (!rig)
-        test_fail("out of memory");
-    diag d;
+/* For a call that fills rig->why. */
+static void must(op_rig *rig, status result) {
+    if (result == OK)
+        return;
+    rig->why.code = result;
+    give_up(rig);
+}
+
+#define refute(rig, ...) must((rig), fail(&(rig)->why, ERR_DEVICE, __VA_ARGS__))
+
+static status no_memory(diag *d) {
+    return fail(d, ERR_MEMORY, "no memory to check kernels in; close other programs");
+}
+
+static status open_side(side *s, const device_info *info, diag *d) {
+    TRY(device_open(info, &s->device, d));
+    TRY(device_take(s->device, BLOCK_BYTES, d));
+    s->bytes = malloc(BLOCK_BYTES);
+    return s->bytes ? OK : no_memory(d);
+}
+
+static status open_sides(op_rig *rig, const device_info *info, diag *d) {
     device_info reference;
     uint32_t count;
-    assert_ok(reference_backend.list(&reference, 1, &count, &d));
-    open_side(&rig->sides[TESTED], info);
-    open_side(&rig->sides[REFERENCE], &reference);
-    return rig;
+    TRY(reference_backend.list(&reference, 1, &count, d));
+    TRY(open_side(&rig->sides[TESTED], info, d));
+    return open_side(&rig->sides[REFERENCE], &reference, d);
+}
+
+status rig_create(const device_info *info, op_rig **rig, diag *d) {
+    *rig = calloc(1, sizeof **rig);
+    if (!*rig)
+        return no_memory(d);
+    status result = open_sides(*rig, info, d);
+    if (result != OK) {
+        rig_close(*rig);
+        *rig = NULL;
+    }
+    return result;
+}
+
+void rig_on_trouble(op_rig *rig, rig_handler *handler, void *context) {
+    rig->handler = handler;
+    rig->context = context;
 }
 
 static void drop_case(op_rig *rig) {
@@ -95,12 +131,13 @@ void rig_begin(op_rig *rig, const step_limits *limits, const char *format, ...) 
     rig_buffer(rig, BUFFER_ROWS, DTYPE_F32, DEVICE_ALIGN / sizeof(float),
                BLOCK_BYTES / DEVICE_ALIGN);
     rig->step = calloc(1, step_bytes(limits));
-    assert_non_null(rig->step);
+    if (!rig->step)
+        must(rig, no_memory(&rig->why));
 }
 
 buffer_id rig_buffer(op_rig *rig, buffer_role role, dtype type, uint32_t width, uint64_t rows) {
     buffer_id id = rig->program.n_buffers++;
-    assert_true(id < MAX_BUFFERS);
+    assert(id < MAX_BUFFERS);
     rig->buffers[id] = (buffer){"test", role, type, width, rows};
     return id;
 }
@@ -119,34 +156,29 @@ static void bind_side(op_rig *rig, side *s) {
         s->end[id] = s->at[id].offset + bytes;
     }
     s->used_bytes = round_up(r.used, DEVICE_ALIGN);
-    assert_true(s->used_bytes <= BLOCK_BYTES);
+    if (s->used_bytes > BLOCK_BYTES)
+        refute(rig, "the case needs more memory than the check has");
     only.workspace = s->at[NO_BUFFER];
 
-    diag d;
-    assert_ok(runner_bind(s->device, &only, &s->runner, &d));
+    must(rig, runner_bind(s->device, &only, &s->runner, &rig->why));
     byte_source poison = memory_source(memset(s->bytes, POISON, s->used_bytes));
-    assert_ok(runner_write(s->runner, WHOLE, s->used_bytes / DEVICE_ALIGN, poison, &d));
+    must(rig, runner_write(s->runner, WHOLE, s->used_bytes / DEVICE_ALIGN, poison, &rig->why));
 }
 
 void rig_bind(op_rig *rig, const op *o) {
     rig->op = *o;
-    diag d;
-    if (rig->sides[TESTED].device->info.backend->supports(&rig->program, o, &d) != OK) {
-        print_message("skipped: %s: %s\n", rig->name, d.text);
-        skip();
-    }
+    must(rig, rig_device(rig)->info.backend->supports(&rig->program, o, &rig->why));
     for (side *s = rig->sides; s < rig->sides + SIDES; s++)
         bind_side(rig, s);
 }
 
 void rig_end(op_rig *rig) {
     side *s = &rig->sides[TESTED];
-    diag d;
-    assert_ok(runner_read(s->runner, WHOLE, s->used_bytes / DEVICE_ALIGN, s->bytes, &d));
+    must(rig, runner_read(s->runner, WHOLE, s->used_bytes / DEVICE_ALIGN, s->bytes, &rig->why));
     for (buffer_id id = 0; id < rig->program.n_buffers; id++) {
         for (uint64_t i = s->end[id]; i < s->end[id] + GAP_BYTES; i++) {
             if (s->bytes[i] != POISON)
-                test_fail("%s: wrote past buffer %u (0 is the workspace)", rig->name, id);
+                refute(rig, "wrote past buffer %u (0 is the workspace)", id);
         }
     }
     drop_case(rig);
@@ -157,15 +189,14 @@ rng *rig_random(op_rig *rig) {
 }
 
 void *rig_draft(op_rig *rig, buffer_id id) {
-    assert_true(buffer_bytes(&rig->buffers[id]) <= BLOCK_BYTES);
+    assert(buffer_bytes(&rig->buffers[id]) <= BLOCK_BYTES);
     return rig->sides[TESTED].bytes;
 }
 
 void rig_write(op_rig *rig, buffer_id id) {
-    diag d;
     byte_source draft = memory_source(rig_draft(rig, id));
     for (side *s = rig->sides; s < rig->sides + SIDES; s++)
-        assert_ok(runner_write(s->runner, id, rig->buffers[id].rows, draft, &d));
+        must(rig, runner_write(s->runner, id, rig->buffers[id].rows, draft, &rig->why));
 }
 
 static float random_value(rng *r, float size) {
@@ -242,19 +273,17 @@ step *rig_step(op_rig *rig) {
 }
 
 void rig_run(op_rig *rig) {
-    diag d;
     for (side *s = rig->sides; s < rig->sides + SIDES; s++)
-        assert_ok(runner_run(s->runner, rig->step, &d));
+        must(rig, runner_run(s->runner, rig->step, &rig->why));
 }
 
 void rig_swap_page(op_rig *rig, buffer_id id, uint32_t page) {
     uint64_t bytes = buffer_row_bytes(&rig->buffers[id]) * PAGE_TOKENS;
     address at[SIDES];
-    diag d;
     for (size_t i = 0; i < SIDES; i++) {
         side *s = &rig->sides[i];
         at[i] = (address){s->at[id].block, s->at[id].offset + page * bytes};
-        assert_ok(device_download(s->device, s->bytes, at[i], bytes, &d));
+        must(rig, device_download(s->device, s->bytes, at[i], bytes, &rig->why));
         runner_reorder(s->runner, &rig->op, id,
                        (reordering){s->bytes, s->bytes + bytes, bytes, false});
     }
@@ -262,15 +291,14 @@ void rig_swap_page(op_rig *rig, buffer_id id, uint32_t page) {
         side *s = &rig->sides[i];
         const uint8_t *theirs = rig->sides[SIDES - 1 - i].bytes + bytes;
         runner_reorder(s->runner, &rig->op, id, (reordering){theirs, s->bytes, bytes, true});
-        assert_ok(device_upload(s->device, at[i], memory_source(s->bytes), bytes, &d));
+        must(rig, device_upload(s->device, at[i], memory_source(s->bytes), bytes, &rig->why));
     }
 }
 
 void rig_compare(op_rig *rig, buffer_id id, uint32_t rows, double tolerance) {
     const buffer *b = &rig->buffers[id];
-    diag d;
     for (side *s = rig->sides; s < rig->sides + SIDES; s++)
-        assert_ok(runner_read(s->runner, id, b->rows, s->bytes, &d));
+        must(rig, runner_read(s->runner, id, b->rows, s->bytes, &rig->why));
     const float *got = (const float *)rig->sides[TESTED].bytes;
     const float *want = (const float *)rig->sides[REFERENCE].bytes;
 
@@ -283,12 +311,12 @@ void rig_compare(op_rig *rig, buffer_id id, uint32_t rows, double tolerance) {
         for (size_t i = row * b->width; i < (row + 1) * b->width; i++)
             error += pow((double)got[i] - want[i], 2);
         if (!(sqrt(error / power) <= tolerance))
-            test_fail("%s: row %zu of buffer %u is off by %.3g, over %.3g (first value %g, not %g)",
-                      rig->name, row, id, sqrt(error / power), tolerance, got[row * b->width],
-                      want[row * b->width]);
+            refute(rig, "row %zu of buffer %u is off by %.3g, over %.3g (first value %g, not %g)",
+                   row, id, sqrt(error / power), tolerance, got[row * b->width],
+                   want[row * b->width]);
     }
     size_t live_bytes = live * sizeof(float);
     if (memcmp(rig->sides[TESTED].bytes + live_bytes, rig->sides[REFERENCE].bytes + live_bytes,
                buffer_bytes(b) - live_bytes) != 0)
-        test_fail("%s: buffer %u changed past row %u", rig->name, id, rows);
+        refute(rig, "buffer %u changed past row %u", id, rows);
 }
