@@ -108,6 +108,9 @@ typedef struct {
     placement_options placement;
     rope_options rope;
     reuse_options reuse;
+    draft_options drafts;
+    dtype draft_key_type, draft_value_type;
+    const char *draft_repo; /* at most one of this and drafts.path is set */
 
     bool keep_cached, lock_memory;
     int32_t direct_io, stall_seconds;

@@ -5,6 +5,7 @@
 #ifndef KEEL_ENGINE_ENGINE_H
 #define KEEL_ENGINE_ENGINE_H
 
+#include "base/draft_options.h"
 #include "base/loading_options.h"
 #include "base/placement_options.h"
 #include "base/reuse_options.h"
@@ -36,6 +37,8 @@ typedef struct {
     rope_options rope;
     loading_options loading;
     reuse_options reuse;
+    draft_options drafts; /* for jobs alone */
+    dtype draft_key_type, draft_value_type;
     placement_options placement;
     uint64_t margin_bytes; /* what fitting leaves free on a GPU for other programs */
     uint64_t caller_bytes; /* host memory that the caller will hold, to be counted in the plan */
@@ -74,6 +77,13 @@ typedef struct {
     uint64_t tier_tokens, tier_bytes;
 } reuse_plan;
 
+/* What speculation has. Its bytes are part of the devices' lines. */
+typedef struct {
+    uint32_t ngram_tokens, network_tokens; /* the longest draft of each kind; 0 if there are none */
+    bool mtp;                              /* the network is the model's own, not a draft model */
+    uint64_t weights_bytes, cache_bytes;   /* of the network */
+} draft_plan;
+
 typedef struct {
     bool fits;
     diag refusal;          /* if it does not fit: why, and settings that would */
@@ -84,6 +94,7 @@ typedef struct {
     uint32_t host_expert_layers; /* whose experts are on the host, although a GPU is in use */
     uint32_t stream_rows; /* steps this large send the host's weights through the GPU; 0: none */
     reuse_plan reuse;
+    draft_plan drafts;
     uint32_t n_devices;
     device_usage devices[ENGINE_MAX_DEVICES]; /* the host, named "CPU", is always the last */
 } memory_plan;
@@ -220,6 +231,7 @@ typedef struct {
 typedef struct {
     uint32_t cached, prompt, generated; /* `prompt` counts only what was computed */
     uint32_t forgotten;                 /* by shifts of the context */
+    uint32_t drafted, accepted;         /* tokens of drafts */
     uint64_t prompt_ns, generate_ns;
 } job_timings;
 
@@ -287,6 +299,8 @@ typedef struct {
     uint64_t steps;
     uint64_t step_slots; /* the slots that took part, summed over the steps */
     uint32_t longest;    /* sequence */
+    uint64_t drafts, drafted_tokens;
+    uint64_t accepted_at[MAX_DRAFT]; /* tokens, by their place in a draft */
 } engine_totals;
 
 typedef struct {

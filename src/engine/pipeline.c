@@ -77,11 +77,14 @@ typedef struct {
 static stage_range stages_for(const plan *p, const step *s) {
     if (p->n_streaming_stages > 0 && s->n_rows >= p->stream_rows)
         return (stage_range){p->n_stages, count_stages(p)};
-    return (stage_range){0, p->n_stages};
+    return (stage_range){0, p->n_main_stages};
 }
 
-status pipeline_rehearse(pipeline *p, const step *s, diag *d) {
-    stage_range stages = stages_for(p->plan, s);
+static stage_range draft_stages(const plan *p) {
+    return (stage_range){p->n_main_stages, p->n_stages};
+}
+
+static status rehearse_stages(pipeline *p, stage_range stages, const step *s, diag *d) {
     for (uint32_t i = stages.first; i < stages.end; i++) {
         TRY(handoff_before(p, i, s, d));
         if (p->plan->stages[i].device != PLAN_HOST)
@@ -90,9 +93,13 @@ status pipeline_rehearse(pipeline *p, const step *s, diag *d) {
     return pipeline_wait(p, d);
 }
 
-static status run_stages(pipeline *p, const step *s, float *logits, diag *d) {
+status pipeline_rehearse(pipeline *p, const step *s, diag *d) {
+    TRY(rehearse_stages(p, stages_for(p->plan, s), s, d));
+    return rehearse_stages(p, draft_stages(p->plan), s, d);
+}
+
+static status run_stages(pipeline *p, stage_range stages, const step *s, row_port logits, diag *d) {
     const plan *layout = p->plan;
-    stage_range stages = stages_for(layout, s);
     for (uint32_t i = stages.first; i < stages.end; i++) {
         if (op_rows(&layout->program.ops[layout->stages[i].stage.first_op], s) == 0)
             break; /* All that is left works on outputs, and there are none. */
@@ -102,14 +109,42 @@ static status run_stages(pipeline *p, const step *s, float *logits, diag *d) {
     if (s->n_outputs == 0)
         return OK;
     p->copying = false; /* Reading waits for the last stage, and so for all before it. */
-    return runner_read(p->runners[stages.end - 1], p->logits, s->n_outputs, logits, d);
+    return runner_read(p->runners[stages.end - 1], logits.id, s->n_outputs, logits.host, d);
 }
 
 status pipeline_run(pipeline *p, const step *s, float *logits, diag *d) {
     pthread_mutex_lock(&p->in_use);
-    status result = run_stages(p, s, logits, d);
+    status result = run_stages(p, stages_for(p->plan, s), s, (row_port){p->logits, logits}, d);
     pthread_mutex_unlock(&p->in_use);
     return result;
+}
+
+status pipeline_read_kept(pipeline *p, const step *s, uint32_t writer, row_port kept, diag *d) {
+    uint32_t i = stages_for(p->plan, s).end - 1;
+    while (p->plan->stages[i].stage.first_op > writer)
+        i--;
+    pthread_mutex_lock(&p->in_use);
+    status result = runner_read(p->runners[i], kept.id, s->n_rows, kept.host, d);
+    pthread_mutex_unlock(&p->in_use);
+    return result;
+}
+
+static status run_draft_stages(pipeline *p, const step *s, const draft_ports *ports, diag *d) {
+    stage_range stages = draft_stages(p->plan);
+    runner *first = p->runners[stages.first], *last = p->runners[stages.end - 1];
+    if (ports->in.id)
+        TRY(runner_write(first, ports->in.id, s->n_rows, memory_source(ports->in.host), d));
+    TRY(run_stages(p, stages, s, ports->logits, d));
+    if (!ports->hidden.id || s->n_outputs == 0)
+        return OK;
+    return runner_read(last, ports->hidden.id, s->n_outputs, ports->hidden.host, d);
+}
+
+status pipeline_draft(pipeline *p, const step *s, const draft_ports *ports, diag *d) {
+    pthread_mutex_lock(&p->in_use);
+    status result = run_draft_stages(p, s, ports, d);
+    pthread_mutex_unlock(&p->in_use);
+    return result == OK && s->n_outputs == 0 ? pipeline_wait(p, d) : result;
 }
 
 status pipeline_wait(pipeline *p, diag *d) {

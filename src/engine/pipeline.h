@@ -42,6 +42,24 @@ MUST_USE status pipeline_rehearse(pipeline *p, const step *s, diag *d);
 /* Runs a step. If it has outputs, waits for them and copies them to `logits`. */
 MUST_USE status pipeline_run(pipeline *p, const step *s, float *logits, diag *d);
 
+/* Rows on the host that go to a buffer before a step, or come from one after it. */
+typedef struct {
+    buffer_id id; /* NO_BUFFER for none */
+    float *host;
+} row_port;
+
+/* After pipeline_run: copies out plan_drafts.kept, which the op `writer` wrote last. */
+MUST_USE status pipeline_read_kept(pipeline *p, const step *s, uint32_t writer, row_port kept,
+                                   diag *d);
+
+typedef struct {
+    row_port in;             /* for its first op: a row for each token */
+    row_port logits, hidden; /* of its last op: a row for each output */
+} draft_ports;
+
+/* Runs a step of the draft network, and waits for it. */
+MUST_USE status pipeline_draft(pipeline *p, const step *s, const draft_ports *ports, diag *d);
+
 /* Sleeps until every step so far is done. */
 MUST_USE status pipeline_wait(pipeline *p, diag *d);
 

@@ -21,14 +21,14 @@ static void size_uses(plan *p, uint32_t op_index) {
             b->rows = p->shape.slots;
         } else if (b->role == BUFFER_LOG) {
             b->rows = (uint64_t)p->shape.slots * p->shape.limits.held;
-        } else if (b->role == BUFFER_ROWS && uses[n].writes) {
+        } else if (b->role == BUFFER_ROWS && (uses[n].writes || op_index == p->n_main_ops)) {
             b->rows = op_max_rows(o, &p->shape.limits);
             p->lives[uses[n].id].outputs_only = o->outputs_only;
         }
     }
 }
 
-static status size_buffers(plan *p, diag *d) {
+static status size_buffers(plan *p, const plan_drafts *drafts, diag *d) {
     p->program.limits = p->shape.limits;
     p->program.step_scores = p->shape.step_scores;
     memset(p->lives, 0, p->program.n_buffers * sizeof *p->lives);
@@ -37,10 +37,14 @@ static status size_buffers(plan *p, diag *d) {
         if (p->program.ops[i].kind != OP_ATTENTION)
             continue;
         const op_attention *a = &p->program.ops[i].attention;
-        TRY(choose_cache_type(a, false, p->shape.key_type, &p->buffers[a->k_cache].type, d));
+        dtype keys = i < p->n_main_ops ? p->shape.key_type : drafts->key_type;
+        dtype values = i < p->n_main_ops ? p->shape.value_type : drafts->value_type;
+        TRY(choose_cache_type(a, false, keys, &p->buffers[a->k_cache].type, d));
         if (a->v_cache)
-            TRY(choose_cache_type(a, true, p->shape.value_type, &p->buffers[a->v_cache].type, d));
+            TRY(choose_cache_type(a, true, values, &p->buffers[a->v_cache].type, d));
     }
+    if (drafts->kept)
+        p->lives[drafts->kept].last_op = p->n_main_ops - 1;
     return OK;
 }
 
@@ -154,7 +158,7 @@ status lay_out(plan *p, const plan_request *request, diag *d) {
     plan_device *gpu = &p->devices[PLAN_GPU], *host = &p->devices[PLAN_HOST];
     if (request->gpu_cap_bytes)
         gpu->limit_bytes = MIN(gpu->limit_bytes, request->gpu_cap_bytes);
-    TRY(size_buffers(p, d));
+    TRY(size_buffers(p, &request->drafts, d));
     TRY(cut_stages(p, request, d));
 
     uint64_t on_host = sat_add(p->memory.used, request->host_bytes(request->caller, &p->shape));

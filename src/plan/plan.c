@@ -44,7 +44,8 @@ static void survey_request(plan *p, const plan_request *r) {
     /* The driver of a shared-memory GPU can hang once it is given too much to pin. */
     p->linked = r->gpu && r->gpu->backend->link && !r->gpu->is_host;
     buffer_id table = NO_BUFFER;
-    for (uint32_t i = 0; i < p->program.n_ops; i++) {
+    p->n_main_ops = r->drafts.first_op ? r->drafts.first_op : p->program.n_ops;
+    for (uint32_t i = 0; i < p->n_main_ops; i++) {
         const op *o = &p->program.ops[i];
         p->ruled_ops += r->op_devices && r->op_devices[i] == PLAN_HOST;
         if (o->kind == OP_EMBED)

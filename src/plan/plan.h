@@ -42,6 +42,16 @@ uint32_t plan_chunk(const plan_shape *shape, uint64_t scores, uint32_t depth);
 enum { PLAN_GPU, PLAN_HOST, PLAN_DEVICES };
 #define PLAN_ANY_DEVICE PLAN_DEVICES
 
+/* A program's last ops may be a second network, which drafts tokens. It shares the first one's
+ * pages and slots, lives with its head, and has steps and stages of its own. */
+typedef struct {
+    uint32_t first_op;            /* 0 if there is none */
+    uint32_t host_before;         /* its ops before this one are on the host, */
+    uint32_t host_experts_before; /* and its experts before this one */
+    buffer_id kept;               /* optional: rows of the first network that outlast a step */
+    dtype key_type, value_type;
+} plan_drafts;
+
 typedef struct {
     const device_info *host;
     const device_info *gpu; /* optional */
@@ -63,6 +73,7 @@ typedef struct {
     uint32_t most_batch; /* that fitting may raise it to, if weights are streamed */
     uint32_t logit_rows;
     dtype key_type, value_type;
+    plan_drafts drafts;
     uint64_t margin_bytes; /* what fitting leaves free on the GPU */
     uint64_t spare_bytes;  /* host memory that the caller can use, but that is given up first */
 
@@ -115,7 +126,9 @@ typedef struct {
     program program; /* with every size filled in */
     plan_device devices[PLAN_DEVICES];
     plan_stage *stages;
-    uint32_t n_stages;           /* the first ones, in which every op runs where its weights are */
+    uint32_t n_stages;      /* the first ones, in which every op runs where its weights are */
+    uint32_t n_main_stages; /* of those, the ones before the draft network's */
+    uint32_t n_main_ops;
     uint32_t n_streaming_stages; /* the rest; if any, they run steps of `stream_rows` or more */
     uint32_t stream_rows;        /* 0 if the host has no weights that could be streamed */
     bool linked;                 /* hand-offs go through the GPU's link */

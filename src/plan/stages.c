@@ -9,16 +9,22 @@
 #define STREAM_ROWS_PER_EXPERT 4u
 #define STAGED_SLOWDOWN 2u /* of a GPU without a link */
 
+static bool is_draft_on_host(const plan *p, const plan_drafts *drafts, uint32_t op_index) {
+    bool experts = p->program.ops[op_index].kind == OP_EXPERTS;
+    return op_index >= p->n_main_ops &&
+           (op_index < drafts->host_before || (experts && op_index < drafts->host_experts_before));
+}
+
 uint32_t home_of(const plan *p, const plan_request *request, const plan_shape *shape,
                  uint32_t op_index) {
     const op *o = &p->program.ops[op_index];
-    if (shape->gpu_layers == 0)
+    if (shape->gpu_layers == 0 || is_draft_on_host(p, &request->drafts, op_index))
         return PLAN_HOST;
     if (request->op_devices && request->op_devices[op_index] != PLAN_ANY_DEVICE)
         return request->op_devices[op_index];
     bool on_host = o->layer + shape->gpu_layers < p->layers;
     if (o->kind == OP_EMBED)
-        on_host |= shape->host_embedding;
+        on_host |= shape->host_embedding && o->layer == 0;
     else if (o->kind == OP_EXPERTS)
         on_host |= o->layer < shape->host_expert_layers;
     else if (o->kind == OP_ATTENTION || o->kind == OP_RECURRENT)
@@ -93,6 +99,8 @@ static void track_use(cutter *c, buffer_use use) {
     if (rows || !c->streaming)
         p->devices[s->device].holds[use.id] = true;
     life->streamed |= sent;
+    if (rows && !life->current) /* Rows that no op has written are the caller's to fill. */
+        life->current = here;
     if (sent || (rows && use.reads && !(life->current & here))) {
         *c->next_handoff++ = (handoff){use.id, sent ? PLAN_HOST : life->writer, life->outputs_only};
         s->n_handoffs++;
@@ -109,6 +117,10 @@ static void add_op(cutter *c, uint32_t op_index, uint32_t device_index) {
     buffer_use uses[MAX_USES];
     uint32_t n_uses = op_uses(&c->plan->program.ops[op_index], uses);
     bool cut = c->n_stages == 0 || c->stages[c->n_stages - 1].device != device_index;
+    if (op_index == c->plan->n_main_ops) {
+        cut = true;
+        c->devices_seen = 0;
+    }
     for (uint32_t u = 0; u < n_uses; u++)
         cut |= must_be_sent(c, device_index, uses[u].id);
     if (cut)
@@ -129,8 +141,11 @@ static status cut_at_home(cutter *c, const plan_request *request, diag *d) {
             return fail(d, ERR_UNSUPPORTED, "%s cannot run this model's %s: %s", dev->info.name,
                         op_name(o), d->text);
         dev->used = true;
-        dev->expert_layers += o->kind == OP_EXPERTS;
         add_op(c, i, home);
+        if (i < p->n_main_ops) {
+            dev->expert_layers += o->kind == OP_EXPERTS;
+            p->n_main_stages = c->n_stages;
+        }
     }
     p->n_stages = c->n_stages;
     return OK;
@@ -146,7 +161,7 @@ static bool can_stream(const plan *p, const op *o) {
 /* The fewest rows for which streaming beats the host; 0 if there is nothing to stream. */
 static uint32_t find_stream_rows(const plan *p, const plan_request *request) {
     uint32_t rows = 0;
-    for (uint32_t i = 0; i < p->program.n_ops; i++) {
+    for (uint32_t i = 0; i < p->n_main_ops; i++) {
         const op *o = &p->program.ops[i];
         if (home_of(p, request, &p->shape, i) != PLAN_HOST || !can_stream(p, o))
             continue;
@@ -164,7 +179,7 @@ static void cut_streaming(cutter *c, const plan_request *request) {
     for (buffer_id id = 1; id < p->program.n_buffers; id++)
         p->lives[id].current = 0;
     bool sends = false;
-    for (uint32_t i = 0; i < p->program.n_ops; i++) {
+    for (uint32_t i = 0; i < p->n_main_ops; i++) {
         const op *o = &p->program.ops[i];
         bool many_rows = op_max_rows(o, &p->program.limits) >= p->stream_rows;
         bool streams = many_rows && can_stream(p, o);
