@@ -3,6 +3,7 @@
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 JOBS ?= $(shell nproc)
 WERROR ?= OFF
+AMD_CHIPS ?= all
 SANITIZERS ?= address,undefined
 
 ifneq ($(shell command -v ninja),)
@@ -16,7 +17,8 @@ TEST_JOBS ?= $(shell [ $(JOBS) -lt 4 ] && echo $(JOBS) || echo 4)
 RUN_TESTS = .venv/bin/python scripts/run_tests.py --jobs $(TEST_JOBS)
 
 # Each takes a build folder; configure and build also take options for CMake.
-configure = cmake -B $(1) -DKEEL_WERROR=$(WERROR) $(2) $(CMAKE_ARGS)
+configure = cmake -B $(1) -DKEEL_WERROR=$(WERROR) '-DKEEL_AMD_CHIPS=$(AMD_CHIPS)' $(2) \
+    $(CMAKE_ARGS)
 build = $(call configure,$(1),$(2)) && cmake --build $(1) --parallel $(JOBS)
 
 MAKEFLAGS += --no-print-directory

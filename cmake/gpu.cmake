@@ -1,9 +1,7 @@
-# The GPU kernels: plain C, compiled by clang to PTX (embedded) and to AMD code objects (checked).
+# The GPU kernels: plain C, compiled by clang to PTX and to AMD code objects, and embedded.
 include(cmake/embed.cmake)
 
 option(KEEL_GPU "Build the GPU back end if there is a compiler for it" ON)
-set(KEEL_AMD_CHIPS "gfx906;gfx1030;gfx1151;gfx1200" CACHE STRING
-    "The AMD chips that the tests compile the kernels for, or 'all'")
 
 file(GLOB KEEL_KERNEL_SOURCES CONFIGURE_DEPENDS src/backend/gpu/kernels/*.c)
 file(GLOB kernel_headers CONFIGURE_DEPENDS src/backend/gpu/kernels/*.h src/backend/gpu/codec/*.h)
@@ -56,39 +54,4 @@ foreach(source ${KEEL_KERNEL_SOURCES})
   keel_embed(keel_core ptx_${name} ${ptx})
 endforeach()
 
-# Older compilers refuse the work-group size attribute in C.
-execute_process(COMMAND ${KEEL_CLANG} -dumpversion OUTPUT_VARIABLE clang_version
-                OUTPUT_STRIP_TRAILING_WHITESPACE)
-find_program(KEEL_LLD NAMES ld.lld-22 ld.lld-23 ld.lld)
-if(NOT KEEL_TESTS OR NOT KEEL_AMD_CHIPS)
-  return()
-elseif(clang_version VERSION_LESS 22 OR NOT KEEL_LLD)
-  message(NOTICE "Left out: the AMD code objects, which need clang 22 and lld")
-  return()
-endif()
-
-set(chips ${KEEL_AMD_CHIPS})
-if(chips STREQUAL "all")
-  set(chips gfx906 gfx1030 gfx1035 gfx1101 gfx1151 gfx1200)
-endif()
-set(code_objects)
-foreach(chip ${chips})
-  set(objects)
-  foreach(source ${KEEL_KERNEL_SOURCES})
-    get_filename_component(name ${source} NAME_WE)
-    set(object ${kernel_dir}/${name}.${chip}.o)
-    add_custom_command(
-      OUTPUT ${object}
-      COMMAND ${kernel_compiler} --target=amdgcn-amd-amdhsa -mcpu=${chip} -mcode-object-version=5
-              -fvisibility=hidden ${kernel_flags} -c ${source} -o ${object}
-      DEPENDS ${source} ${kernel_headers}
-      COMMENT "Compiling ${name}.c for ${chip}")
-    list(APPEND objects ${object})
-  endforeach()
-  add_custom_command(
-    OUTPUT ${kernel_dir}/${chip}.co
-    COMMAND ${KEEL_LLD} -shared --no-undefined ${objects} -o ${kernel_dir}/${chip}.co
-    DEPENDS ${objects})
-  list(APPEND code_objects ${kernel_dir}/${chip}.co)
-endforeach()
-add_custom_target(amd_kernels ALL DEPENDS ${code_objects})
+include(cmake/amd.cmake)

@@ -14,6 +14,10 @@ endif()
 add_dependencies(test_gpu emulator)
 target_compile_definitions(test_gpu PRIVATE EMULATOR_PATH="$<TARGET_FILE:emulator>")
 
+if(KEEL_WITH_HIP)
+  include(amd_lanes.cmake)
+endif()
+
 get_target_property(built_with keel_core COMPILE_DEFINITIONS)
 if(KEEL_WITH_VULKAN IN_LIST built_with)
   add_library(broken_vulkan SHARED vulkan_loader.c faults.c)

@@ -19,12 +19,13 @@ typedef struct {
 typedef struct {
     jump resume;
     lane_state state;
-    uint32_t value, from_lane, received;
+    warp_instruction *instruction;
     bool started;
 } lane;
 
 emulated_place emulated_self;
 static lane lanes[MAX_THREADS];
+static void *warp_operands[LANES];
 static _Alignas(64) char stacks[MAX_THREADS][STACK_BYTES];
 static jump scheduler;
 static emulated_kernel *current_kernel;
@@ -83,22 +84,22 @@ static void run_lane(uint32_t thread) {
 static void run_warp(uint32_t first) {
     lane *warp = &lanes[first];
     for (;;) {
-        uint32_t shuffling = 0;
+        uint32_t together = 0, waiting = 0;
         for (uint32_t i = 0; i < LANES; i++) {
             if (warp[i].state == RUNNABLE)
                 run_lane(first + i);
-            shuffling += warp[i].state == AT_SHUFFLE;
+            waiting += warp[i].state == AT_SHUFFLE;
+            together += warp[i].state == AT_SHUFFLE && warp[i].instruction == warp->instruction;
         }
-        if (shuffling == 0)
+        if (waiting == 0)
             return;
-        if (shuffling != LANES) {
-            fprintf(stderr, "emulator: only %u lanes of a warp reached a shuffle\n", shuffling);
+        if (together != LANES) {
+            fprintf(stderr, "emulator: only %u lanes of a warp reached a shuffle\n", together);
             abort();
         }
-        for (uint32_t i = 0; i < LANES; i++) {
-            warp[i].received = warp[warp[i].from_lane].value;
+        warp->instruction(warp_operands);
+        for (uint32_t i = 0; i < LANES; i++)
             warp[i].state = RUNNABLE;
-        }
     }
 }
 
@@ -126,10 +127,25 @@ void emulate_barrier(void) {
     pause_lane(AT_BARRIER);
 }
 
-uint32_t emulate_shuffle(uint32_t value, uint32_t from_lane) {
-    lane *self = &lanes[emulated_self.thread];
-    self->value = value;
-    self->from_lane = from_lane % LANES;
+void emulate_together(warp_instruction *instruction, void *mine) {
+    lanes[emulated_self.thread].instruction = instruction;
+    warp_operands[emulated_self.thread % LANES] = mine;
     pause_lane(AT_SHUFFLE);
-    return self->received;
+}
+
+typedef struct {
+    uint32_t value, from_lane, received;
+} shuffle_operands;
+
+static void shuffle(void *const operands[LANES]) {
+    for (uint32_t i = 0; i < LANES; i++) {
+        shuffle_operands *to = operands[i];
+        to->received = ((const shuffle_operands *)operands[to->from_lane])->value;
+    }
+}
+
+uint32_t emulate_shuffle(uint32_t value, uint32_t from_lane) {
+    shuffle_operands mine = {value, from_lane % LANES, 0};
+    emulate_together(shuffle, &mine);
+    return mine.received;
 }

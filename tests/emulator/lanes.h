@@ -22,4 +22,8 @@ void emulate_block(emulated_kernel *kernel, const void *args, uint32_t threads,
 void emulate_barrier(void);
 uint32_t emulate_shuffle(uint32_t value, uint32_t from_lane);
 
+/* An instruction of the whole warp: runs once, when every lane has brought its operands. */
+typedef void warp_instruction(void *const operands[32]);
+void emulate_together(warp_instruction *instruction, void *mine);
+
 #endif

@@ -9,6 +9,7 @@
  * LATENT_QUERIES queries, which stay in shared memory, and each takes a run of value columns.
  *
  * Grid: x counts runs of queries, y is (KV head, split, run of value columns), z is the span. */
+#define HOLDS_LEFT_TILES /* the queries, from the first key to the last */
 #include "backend/gpu/kernels/cache.h"
 
 #define WARPS (ATTEND_THREADS / WARP)

@@ -8,7 +8,7 @@
  *   dot4, spread_bytes, look_up, look_up_at, sign_masks
  *   fast_exp2, fast_log2, fast_rsqrt, fast_inverse, turn_sin_cos, load_once
  *   MATVEC_PASSES  the groups of a row that a lane has registers to keep in flight
- *   matrix tiles (see tile_dot.h, which any chip can use)
+ *   matrix tiles (see tile_layout.h, and tile_dot.h, which any chip can use)
  *
  * Every lane of a warp takes part in a shuffle or a tile operation, and every thread that has not
  * returned takes part in a barrier. */
@@ -75,6 +75,8 @@ INLINE uint32_t ceil_div(uint32_t a, uint32_t b) {
 #include "backend/gpu/kernels/vendor_nvidia.h"
 #elif defined(__AMDGCN__)
 #include "backend/gpu/kernels/vendor_amd.h"
+#elif defined(EMULATED_FAMILY)
+#include "emulator/vendor_amd_host.h"
 #else
 #include "emulator/vendor_host.h"
 #endif

@@ -1,4 +1,5 @@
-/* vendor_amd.h: lanes.h for Radeon GPUs, from gfx906 on. */
+/* vendor_amd.h: lanes.h for Radeon GPUs, from gfx906 on. A wave is one warp, except on gfx906,
+ * where it is two. */
 #ifndef KEEL_BACKEND_GPU_KERNELS_VENDOR_AMD_H
 #define KEEL_BACKEND_GPU_KERNELS_VENDOR_AMD_H
 
@@ -35,9 +36,34 @@ INLINE void barrier(void) {
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "local");
 }
 
+/* Moves within 16 lanes, which take one ordinary instruction. */
+#define SWAP_ONES 0xb1
+#define SWAP_TWOS 0x4e
+#define REVERSE_FOURS 0x1b
+#define REVERSE_EIGHTS 0x141
+#define ROTATE_BY_EIGHT 0x128
+#define MOVE_LANES(value, how) __builtin_amdgcn_update_dpp(0, value, how, 0xf, 0xf, true)
+
+/* The general way goes through the unit for shared memory, and has to be waited for. */
 INLINE uint32_t shuffle_xor_bits(uint32_t value, uint32_t mask) {
-    uint32_t lane = thread_index() % __builtin_amdgcn_wavefrontsize();
-    return (uint32_t)__builtin_amdgcn_ds_bpermute((int)((lane ^ mask) * 4), (int)value);
+    switch (__builtin_constant_p(mask) ? mask : 0) {
+    case 1:
+        return (uint32_t)MOVE_LANES((int)value, SWAP_ONES);
+    case 2:
+        return (uint32_t)MOVE_LANES((int)value, SWAP_TWOS);
+    case 4:
+        return (uint32_t)MOVE_LANES(MOVE_LANES((int)value, REVERSE_EIGHTS), REVERSE_FOURS);
+    case 8:
+        return (uint32_t)MOVE_LANES((int)value, ROTATE_BY_EIGHT);
+#ifndef __GFX9__
+    case 16:
+        return __builtin_amdgcn_permlanex16(value, value, 0x76543210, 0xfedcba98, false, false);
+#endif
+    default: {
+        uint32_t lane = thread_index() % __builtin_amdgcn_wavefrontsize();
+        return (uint32_t)__builtin_amdgcn_ds_bpermute((int)((lane ^ mask) * 4), (int)value);
+    }
+    }
 }
 
 INLINE uint32_t afresh(uint32_t value) {
@@ -104,6 +130,10 @@ INLINE void finish_tile(void) {
     __builtin_amdgcn_sched_barrier(0);
 }
 
+#if defined(__GFX11__) || defined(__GFX12__)
+#include "backend/gpu/kernels/tile_wmma.h"
+#else
 #include "backend/gpu/kernels/tile_dot.h"
+#endif
 
 #endif

@@ -1,0 +1,27 @@
+# The kernels for the CPU, once for each AMD family that the build has a chip of. See amd_lanes.h.
+function(amd_emulator_library name kind)
+  add_library(${name} ${kind} ${ARGN})
+  target_include_directories(${name} PRIVATE .. ${PROJECT_SOURCE_DIR}/src)
+  target_compile_options(${name} PRIVATE -fno-strict-aliasing -Wno-psabi)
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+  if(KEEL_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
+    target_compile_options(${name} PRIVATE --param=asan-stack=0)
+  endif()
+endfunction()
+
+amd_emulator_library(amd_lanes STATIC amd_lanes.c amd_machine.c)
+amd_emulator_library(amd_instructions OBJECT amd_instructions.c)
+target_link_libraries(amd_lanes INTERFACE $<TARGET_OBJECTS:amd_instructions> m ${CMAKE_DL_LIBS})
+add_dependencies(amd_lanes amd_instructions)
+foreach(family 9 10 11 12)
+  if(KEEL_AMD_TARGETS MATCHES "gfx${family}")
+    amd_emulator_library(gfx${family}_lanes OBJECT ${KEEL_KERNEL_SOURCES})
+    target_compile_definitions(gfx${family}_lanes PRIVATE EMULATED_FAMILY=${family})
+    target_compile_options(gfx${family}_lanes PRIVATE -O1 -g0)
+    # The linter has seen these sources already.
+    set_target_properties(gfx${family}_lanes PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    # As objects, since a weak reference takes nothing from an archive.
+    target_link_libraries(amd_lanes INTERFACE $<TARGET_OBJECTS:gfx${family}_lanes>)
+    add_dependencies(amd_lanes gfx${family}_lanes)
+  endif()
+endforeach()
