@@ -7,7 +7,21 @@
 
 #define ALL_LAYERS INT32_MAX
 
-/* Another machine to plan for. Its GPU, if it has one, is as large as the cap. */
+#define MAX_FIGURES 16
+
+/* A number for each GPU, in the order of --device or of --list-devices; or one for each rank. */
+typedef struct {
+    uint32_t count;
+    double items[MAX_FIGURES];
+} figure_list;
+
+typedef enum {
+    SPLIT_IF_BETTER, /* several GPUs if they are named, or hold more than one does */
+    SPLIT_NEVER,
+    SPLIT_ALWAYS,
+} split_choice;
+
+/* Another machine to plan for. Its GPUs, if it has any, are as large as their caps. */
 typedef struct {
     bool described;
     bool unified;        /* its GPU shares the host's memory */
@@ -22,9 +36,14 @@ typedef struct {
     bool no_streaming;           /* --no-op-offload */
     uint32_t least_context;      /* that fitting shrinks to */
     uint32_t most_batch;         /* that fitting may raise the batch to, if weights are streamed */
-    uint64_t gpu_cap_bytes;      /* the most to take of the GPU, the driver's share included */
-    bool margin_below_cap;       /* the user set the margin, so it comes off the cap too */
-    uint64_t host_free_bytes;    /* as measured before the caller took its share */
+    split_choice split;
+    figure_list gpu_shares;   /* -ts; a GPU without a figure gets nothing */
+    figure_list rank_shares;  /* likewise */
+    uint64_t gpu_cap_bytes;   /* the most to take of a GPU, the driver's share included */
+    figure_list gpu_caps;     /* in bytes; they replace that cap for the first GPUs, */
+    figure_list gpu_margins;  /* as these replace the margin */
+    bool margin_below_cap;    /* the user set the margin, so it comes off the cap too */
+    uint64_t host_free_bytes; /* as measured before the caller took its share */
     machine_options machine;
 } placement_options;
 

@@ -25,7 +25,7 @@ status load_options(const settings *s, char path[PATH_MAX], engine_options *opti
     *options = engine_default_options();
     options->model_path = path;
     options->overrides = s->overrides;
-    options->device = settings_device(s);
+    options->device = s->device;
     options->main_gpu = (uint32_t)MAX(s->main_gpu, 0);
     options->gpu_layers = s->gpu_layers == GPU_LAYERS_AUTO && !fit ? GPU_LAYERS_ALL : s->gpu_layers;
     options->threads = (uint32_t)MAX(s->threads, 0);

@@ -88,8 +88,8 @@ option_setter set_switch, set_tristate, set_integer, set_real, set_reciprocal, s
     set_text_from_file, set_choice, set_constant, set_anything, set_neutral, set_texts, add_texts,
     add_numbers, add_pair;
 option_setter set_model, set_repo, set_device, set_gpu_layers, set_cache_type, set_slots,
-    set_margin, set_tensor_split, set_template_kwargs, set_reasoning_format, add_logit_bias,
-    add_keys_from_file, add_overrides;
+    set_margin, set_template_kwargs, set_reasoning_format, add_logit_bias, add_keys_from_file,
+    add_overrides;
 
 /* The ends of rows. */
 #define FIELD(setter, name) .set = (setter), .field = offsetof(settings, name)

@@ -21,11 +21,6 @@ static const option without_effect[] = {
     /* Placement */
     {"-fa --flash-attn", "[on|off|auto]", "LLAMA_ARG_FLASH_ATTN", LOADERS,
      "attention is always fused, and reads the cache in place", ON_OR_OFF, .axis = "flash_attn"},
-    {"-sm --split-mode", "MODE", "LLAMA_ARG_SPLIT_MODE", LOADERS, NULL,
-     ONE_OF("none|layer|row|tensor"), .axis = "split_mode"},
-    {"-ts --tensor-split", "SHARES", "LLAMA_ARG_TENSOR_SPLIT", LOADERS,
-     "a model runs on one GPU for now; choose it with --device", .set = set_tensor_split,
-     .axis = "tensor_split"},
 
     /* Threads */
     {"-C --cpu-mask", "MASK", NULL, LOADERS, NULL, ANYTHING, .axis = "cpu_mask"},
@@ -139,8 +134,8 @@ static const option refused[] = {
     {"--ple --shard", "FILES", NULL, USERS,
      "keel finds shards by their names; put them beside the first, and remove the flag", ALWAYS},
     {"--completion-bash", NULL, NULL, USERS, "keel has no completion script; see --help", ALWAYS},
-    {"-rpc --rpc", "SERVERS", "LLAMA_ARG_RPC", LOADERS, "keel runs on one machine; remove the flag",
-     ALWAYS},
+    {"-rpc --rpc", "SERVERS", "LLAMA_ARG_RPC", LOADERS,
+     "start keel with mpirun to use several machines", ALWAYS},
     {"-mu --model-url -dr --docker-repo", "NAME", "LLAMA_ARG_MODEL_URL", USERS,
      "download the file and pass it with -m, or use -hf", ALWAYS},
     {"--fim-* --gpt-oss-* --vision-* --embd-gemma-default", NULL, NULL, SERVERS,

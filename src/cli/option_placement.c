@@ -1,9 +1,10 @@
-/* The flags that say what stays on the host, how much of a GPU to take, and which machine to plan
- * for. */
+/* The flags that say what stays on the host, how GPUs share the rest, how much of them to take, and
+ * which machine to plan for. */
 #include "cli/option.h"
 #include "server/router/routed.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -19,14 +20,84 @@ static bool read_unit(const char *text, uint64_t *bytes) {
     return !*text || strcasecmp(text, "B") == 0 || strcasecmp(text, "iB") == 0;
 }
 
-static status set_size(const option *o, const char *text, settings *s, diag *d) {
+typedef status figure_reader(const char *text, double *figure, diag *d);
+
+static status read_size(const char *text, double *figure, diag *d) {
     char *end;
     double number = strtod(text, &end);
     uint64_t unit = 0;
     double bytes = read_unit(end, &unit) ? number * (double)unit : 0;
     if (!isdigit((unsigned char)*text) || !(bytes >= MIB && bytes <= MAX_SIZE_BYTES))
         return fail(d, ERR_INPUT, "expected a size such as 16G or 15564M, not '%.64s'", text);
+    *figure = bytes;
+    return OK;
+}
+
+static status read_margin(const char *text, double *figure, diag *d) {
+    int64_t mib;
+    TRY(option_read_integer(text, 0, INT32_MAX, &mib, d));
+    *figure = (double)mib * MIB;
+    return OK;
+}
+
+static status read_share(const char *text, double *figure, diag *d) {
+    if (!option_read_real(text, figure) || *figure < 0 || *figure > MAX_SIZE_BYTES)
+        return fail(d, ERR_INPUT, "expected a share for each GPU or rank, such as 3,1, not '%.64s'",
+                    text);
+    return OK;
+}
+
+/* Commas part the benchmark's values, so slashes and semicolons part figures too. */
+static status read_figures(const char *text, figure_reader *read, figure_list *list, diag *d) {
+    list->count = 0;
+    do {
+        text += strspn(text, " ");
+        size_t length = strcspn(text, ",/; ");
+        char one[64];
+        if (list->count == MAX_FIGURES || length >= sizeof one)
+            return fail(d, ERR_INPUT, "the list is too long; give at most %d short figures",
+                        MAX_FIGURES);
+        snprintf(one, sizeof one, "%.*s", (int)length, text);
+        TRY(read(one, &list->items[list->count++], d));
+        text += length + strspn(text + length, ",/; ");
+    } while (*text);
+    return OK;
+}
+
+static status set_size(const option *o, const char *text, settings *s, diag *d) {
+    double bytes = 0;
+    TRY(read_size(text, &bytes, d));
     *(uint64_t *)((char *)s + o->field) = (uint64_t)bytes;
+    return OK;
+}
+
+/* The least of them holds for any further GPU. */
+static status set_caps(const option *o, const char *text, settings *s, diag *d) {
+    (void)o;
+    figure_list *caps = &s->placement.gpu_caps;
+    TRY(read_figures(text, read_size, caps, d));
+    s->placement.gpu_cap_bytes = UINT64_MAX;
+    for (uint32_t i = 0; i < caps->count; i++)
+        s->placement.gpu_cap_bytes = MIN(s->placement.gpu_cap_bytes, (uint64_t)caps->items[i]);
+    return OK;
+}
+
+/* The first holds for any further GPU. */
+status set_margin(const option *o, const char *text, settings *s, diag *d) {
+    (void)o;
+    TRY(read_figures(text, read_margin, &s->placement.gpu_margins, d));
+    s->margin_mib = (int32_t)(s->placement.gpu_margins.items[0] / MIB);
+    return OK;
+}
+
+static status set_shares(const option *o, const char *text, settings *s, diag *d) {
+    return read_figures(text, read_share, (figure_list *)((char *)s + o->field), d);
+}
+
+/* Rows and tensors are not split, so asking for that splits the layers. */
+static status set_split_mode(const option *o, const char *text, settings *s, diag *d) {
+    TRY(set_choice(o, text, s, d));
+    s->placement.split = s->split_mode == SPLIT_MODE_NONE ? SPLIT_NEVER : SPLIT_ALWAYS;
     return OK;
 }
 
@@ -69,10 +140,20 @@ static status set_bench_rules(const option *o, const char *text, settings *s, di
 #define EXPERT_LAYERS FIELD(set_expert_layers, placement.host_expert_layers)
 
 static const option rows[] = {
-    {"--gpu-memory", "SIZE", "LLAMA_ARG_GPU_MEMORY", LOADERS,
-     "the most to take of the GPU, with the driver's share, as in 16G; keel plan then plans for "
-     "such a card, and not for this machine's",
-     FIELD(set_size, placement.gpu_cap_bytes)},
+    {"-sm --split-mode", "MODE", "LLAMA_ARG_SPLIT_MODE", LOADERS,
+     "none uses one GPU, and layer all; row and tensor act as layer (default: all, if they hold "
+     "more than one does)",
+     FIELD(set_split_mode, split_mode), .choices = "none|layer|row|tensor", .axis = "split_mode"},
+    {"-ts --tensor-split", "SHARES", "LLAMA_ARG_TENSOR_SPLIT", LOADERS,
+     "each GPU's share of the layers, as in 3,1 (default: by their free memory)",
+     FIELD(set_shares, placement.gpu_shares), .axis = "tensor_split"},
+    {"--rank-split", "SHARES", "LLAMA_ARG_RANK_SPLIT", LOADERS,
+     "under mpirun, each rank's share of the layers (default: by their free memory)",
+     FIELD(set_shares, placement.rank_shares)},
+    {"--gpu-memory", "SIZE,...", "LLAMA_ARG_GPU_MEMORY", LOADERS,
+     "the most to take of each GPU, with the driver's share, as in 16G or 24G,8G; keel plan then "
+     "plans for such cards, and not for this machine's",
+     .set = set_caps},
     {"--host-memory", "SIZE", NULL, PLAN, "plan for a machine with this much free RAM",
      FIELD(set_size, placement.machine.host_bytes)},
     {"--unified", NULL, NULL, PLAN, "plan for a machine whose GPU shares that RAM",
@@ -86,7 +167,7 @@ static const option rows[] = {
      "keep the experts of the first N layers on the CPU (default: as few as must be)",
      EXPERT_LAYERS, .max = ALL_LAYERS, .axis = "n_cpu_moe"},
     {"-ot --override-tensor", "REGEX=DEVICE,...", "LLAMA_ARG_OVERRIDE_TENSOR", USERS,
-     "put the matrices whose names match on CPU, or on the GPU, with the ops that use them",
+     "put the matrices whose names match on CPU, or on a GPU, with the ops that use them",
      FIELD(add_tensor_rules, placement.tensor_rules)},
     {"-ot --override-tensor", "REGEX=DEVICE;...", NULL, BENCH,
      "put the matrices whose names match on CPU, or on the GPU",

@@ -22,28 +22,14 @@ status set_repo(const option *o, const char *text, settings *s, diag *d) {
     return OK;
 }
 
-/* Of a list, the first is used. The benchmark puts slashes between them. */
+/* The engine reads the list. */
 status set_device(const option *o, const char *text, settings *s, diag *d) {
     (void)o;
-    size_t length = strcspn(text, ",/");
-    const char *first = length ? arena_string(s->memory, text, length) : NULL;
-    if (!first)
+    if (strcspn(text, ",/ ") == 0)
         return fail(d, ERR_INPUT, "expected a device, not '%.64s'; --list-devices names them",
                     text);
-    s->device = strcasecmp(first, "auto") == 0 ? NULL : first;
-    s->other_devices = text[length] ? text + length + 1 : NULL;
+    s->device = strcasecmp(text, "auto") == 0 ? NULL : text;
     return OK;
-}
-
-const char *settings_device(const settings *s) {
-    const char *rest = s->device ? s->other_devices : NULL;
-    for (int32_t index = 1; rest && *rest; index++) {
-        size_t length = strcspn(rest, ",/");
-        if (index == s->main_gpu && length)
-            return arena_string(s->memory, rest, length);
-        rest += length + (rest[length] != '\0');
-    }
-    return s->device;
 }
 
 status set_gpu_layers(const option *o, const char *text, settings *s, diag *d) {
@@ -81,26 +67,6 @@ status set_slots(const option *o, const char *text, settings *s, diag *d) {
         return fail(d, ERR_INPUT, "expected 1 to 256 requests, or -1 for automatic, not '%.64s'",
                     text);
     s->slots = (int32_t)slots;
-    return OK;
-}
-
-/* llama-server takes a figure for each GPU; the first is that of the one GPU in use. */
-status set_margin(const option *o, const char *text, settings *s, diag *d) {
-    (void)o;
-    string_list figures = {0};
-    TRY(option_split(text, false, s->memory, &figures, d));
-    for (size_t i = figures.count; i-- > 0;) {
-        int64_t mib;
-        TRY(option_read_integer(figures.items[i], 0, INT32_MAX, &mib, d));
-        s->margin_mib = (int32_t)mib;
-    }
-    return OK;
-}
-
-status set_tensor_split(const option *o, const char *text, settings *s, diag *d) {
-    (void)o, (void)s;
-    if (!isdigit((unsigned char)*text) || text[strspn(text, "0123456789.,/; ")])
-        return fail(d, ERR_INPUT, "expected a share for each GPU, such as 3,1, not '%.64s'", text);
     return OK;
 }
 

@@ -100,19 +100,20 @@ static const option memory[] = {
     {"-ngl --gpu-layers --n-gpu-layers", "N", "LLAMA_ARG_N_GPU_LAYERS", LOADERS,
      "layers on the GPU: a number, all or auto (default: auto, as many as fit)",
      .set = set_gpu_layers, .axis = "n_gpu_layers"},
-    {"-dev --device", "NAME", "LLAMA_ARG_DEVICE", LOADERS,
-     "a device from --list-devices, or none for the CPU alone (default: the best)",
+    {"-dev --device", "NAME,...", "LLAMA_ARG_DEVICE", LOADERS,
+     "devices from --list-devices, or none for the CPU alone (default: the best, or all cards if "
+     "they hold more)",
      .set = set_device, .axis = "devices"},
     {"-mg --main-gpu", "N", "LLAMA_ARG_MAIN_GPU", LOADERS,
-     "which GPU to use, counting from 0 among those in --device, or else among all (default: 0)",
+     "the GPU to use if one is enough, counting from 0 among those in --device, or else among all",
      INTEGER(main_gpu, -1, INT32_MAX), .axis = "main_gpu"},
     {"-t --threads", "N", "LLAMA_ARG_THREADS", LOADERS, "CPU threads (default: -1, one a core)",
      INTEGER(threads, -1, 1024), .axis = "n_threads"},
     {"-fit --fit", "[on|off]", "LLAMA_ARG_FIT", USERS,
      "shrink what was left unset until the model fits (default: on)", TRISTATE(fit)},
     {"-fitt --fit-target", "MIB", "LLAMA_ARG_FIT_TARGET", LOADERS,
-     "GPU memory that fitting leaves free (default: 1024)", .set = set_margin,
-     .axis = "fit_target"},
+     "memory that fitting leaves free on each GPU, or a list of figures (default: 1024)",
+     .set = set_margin, .axis = "fit_target"},
 };
 
 #define MAX_ROPE_FACTOR 1e6

@@ -178,7 +178,11 @@ static void put_machine(report_row *row, const engine_info *info) {
     put(row, "build_commit", "%s", keel_build.commit);
     put(row, "build_number", "%u", keel_build.number);
     put(row, "cpu_info", "%s", plan->devices[plan->n_devices - 1].description);
-    put(row, "gpu_info", "%s", plan->n_devices > 1 ? plan->devices[0].description : "");
+    char gpus[ENGINE_MAX_DEVICES * (sizeof plan->devices[0].description + 2)] = "";
+    for (size_t i = 0, used = 0; i + 1 < plan->n_devices; i++, used = strlen(gpus))
+        snprintf(gpus + used, sizeof gpus - used, "%s%s", i ? ", " : "",
+                 plan->devices[i].description);
+    put(row, "gpu_info", "%s", gpus);
     put(row, "backends", "%s", info->backend);
 }
 

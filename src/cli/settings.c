@@ -380,9 +380,8 @@ void settings_log_no_effect(const settings *s) {
     }
     if (list.length)
         log_warn("accepted, with no effect in keel:%s", list.data);
-    if (s->device && (s->other_devices || s->main_gpu > 0))
-        log_warn("a model runs on one device for now; of those in --device, that is %s",
-                 settings_device(s));
+    if (s->split_mode > SPLIT_MODE_LAYER)
+        log_warn("-sm row and -sm tensor act as -sm layer: keel gives each GPU whole layers");
 }
 
 context_shift settings_shift(const settings *s) {

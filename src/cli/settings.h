@@ -25,6 +25,8 @@ enum {
 };
 
 #define AUTO (-1) /* for a number or a switch that the user left to us */
+enum { SPLIT_MODE_NONE, SPLIT_MODE_LAYER, SPLIT_MODE_ROW, SPLIT_MODE_TENSOR };
+
 #define MAX_TOKENS (1 << 30)
 
 typedef struct option option;
@@ -100,11 +102,11 @@ typedef struct {
     hub_request hub;
     gguf_overrides overrides;
 
-    const char *device, *other_devices;
+    const char *device;
     int32_t main_gpu, gpu_layers, threads, context, slots, shared_context;
     int32_t batch, micro_batch;
     dtype key_type, value_type;
-    int32_t fit, margin_mib;
+    int32_t fit, margin_mib, split_mode;
     placement_options placement;
     rope_options rope;
     reuse_options reuse;
@@ -161,9 +163,6 @@ log_level settings_log_level(const settings *s);
 loading_options settings_loading(const settings *s);
 placement_options settings_placement(const settings *s);
 context_shift settings_shift(const settings *s);
-
-/* The one that --main-gpu picks from --device, or else the first; NULL if none is named. */
-const char *settings_device(const settings *s);
 
 /* NULL unless the user gave values for the benchmark's field `name`. */
 const axis *settings_axis(const settings *s, const char *name);

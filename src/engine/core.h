@@ -13,6 +13,16 @@ typedef struct {
     scheduler scheduler;
 } host_memory;
 
+typedef struct {
+    const device_info *info;
+    uint32_t position; /* in --device, or among the cards: lists of figures go by it */
+} chosen_gpu;
+
+typedef struct {
+    chosen_gpu items[PLAN_MAX_GPUS];
+    uint32_t count;
+} gpu_list;
+
 struct engine {
     engine_options options;
     engine_info info;
@@ -23,7 +33,10 @@ struct engine {
     pipeline pipeline;
     host_memory host;
     carver memory;
-    uint64_t extra_reserve_bytes; /* what the GPU's driver was seen to take beyond its reserve */
+    uint32_t gpu_positions[PLAN_MAX_GPUS];       /* of the plan's GPUs */
+    uint64_t extra_reserve_bytes[PLAN_MAX_GPUS]; /* by position: what a driver was seen to take
+                                                    beyond its reserve */
+    bool rules_were_tried;
 };
 
 typedef struct {
@@ -51,15 +64,18 @@ void reuse_log(const engine *e);
 
 /* placement.c */
 
-/* place_model on these devices; `gpu` is optional. After a failure there is no plan and no
- * pipeline. */
-MUST_USE status place_on(engine *e, device_info host, const device_info *gpu, bool open, diag *d);
+uint64_t gpu_cap_at(const placement_options *o, uint32_t position); /* 0: none */
+double gpu_share_at(const placement_options *o, uint32_t position);
+
+/* Makes e->plan for these devices, in place of any that it had. */
+MUST_USE status plan_on(engine *e, const device_info *host, const gpu_list *gpus, diag *d);
 
 /* tensor_rules.c */
 
-/* Gives plan_request.op_devices, in an arena that it creates and the caller destroys. */
-MUST_USE status apply_tensor_rules(const program *p, string_list rules, arena *memory,
-                                   const uint8_t **op_devices, diag *d);
+bool rules_name_a_gpu(string_list rules);
+
+/* Sets request->op_devices, in an arena that it creates and the caller destroys. */
+MUST_USE status apply_tensor_rules(engine *e, plan_request *request, arena *memory, diag *d);
 
 /* machine.c */
 
@@ -73,7 +89,30 @@ void log_placement(const engine *e);
 
 /* devices.c */
 
-void find_devices(const engine_options *options, device_choices *devices);
+/* What the model may be placed on. */
+typedef struct {
+    const device_info *host;
+    gpu_list gpus;
+    uint32_t main; /* the one of them that --main-gpu picks */
+    bool named;
+    const device_info *spare; /* an integrated GPU that was left out for better ones, or NULL */
+} candidates;
+
+typedef uint32_t device_bits; /* a bit for each of a device_choices */
+
+/* The names in --device; none if the choice is keel's. */
+typedef struct {
+    char items[PLAN_MAX_GPUS][64];
+    uint32_t count;
+} device_names;
+
+MUST_USE status read_device_names(const engine_options *options, device_names *names, diag *d);
+bool is_host_name(const char *name);
+MUST_USE status find_devices(const engine_options *options, device_choices *devices, diag *d);
+MUST_USE status find_candidates(const engine_options *options, const device_choices *devices,
+                                device_bits failed, candidates *out, diag *d);
+
+/* spreading.c */
 
 /* Chooses devices and makes e->plan. With `open`, a plan that does not fit is an error, and the
  * pipeline is opened. */
@@ -81,6 +120,7 @@ MUST_USE status place_model(engine *e, const device_choices *devices, bool open,
 
 /* summary.c */
 
+uint32_t find_usage(const memory_plan *shown, const char *name); /* n_devices if there is none */
 void fill_info(engine *e);
 void log_summary(const engine *e);
 

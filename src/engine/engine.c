@@ -70,7 +70,7 @@ static uint32_t fewer_rows(uint32_t rows) {
  * kernels a GPU runs depends on the number of rows. */
 static status rehearse(engine *e, diag *d) {
     const plan_shape *shape = &e->plan.shape;
-    if (!e->pipeline.devices[PLAN_GPU])
+    if (!e->pipeline.devices[e->plan.first_gpu])
         return OK;
     uint32_t most = MIN(shape->limits.rows, shape->slot_context);
     token_id *tokens = calloc(most, sizeof *tokens);
@@ -91,30 +91,43 @@ static status set_up(engine *e, const device_choices *devices, diag *d) {
     return rehearse(e, d);
 }
 
-/* By how much the GPU's driver has outgrown its line of the plan, if that breaks the cap. */
-static uint64_t excess_over_plan(engine *e) {
-    uint64_t cap = e->options.placement.gpu_cap_bytes, peak = pipeline_gpu_peak(&e->pipeline);
-    return cap && peak > cap ? peak - e->plan.devices[PLAN_GPU].total_bytes : 0;
+/* By how much a GPU's driver has outgrown its line of the plan, if that breaks the cap. */
+static uint64_t excess_over_plan(engine *e, uint32_t gpu) {
+    uint64_t cap = gpu_cap_at(&e->options.placement, e->gpu_positions[gpu]);
+    uint64_t peak = pipeline_gpu_peak(&e->pipeline, gpu);
+    return cap && peak > cap ? peak - plan_demand(&e->plan, gpu) : 0;
+}
+
+static bool note_excesses(engine *e) {
+    bool any = false;
+    for (uint32_t i = 0; i < e->plan.n_gpus; i++) {
+        uint64_t excess = excess_over_plan(e, i);
+        if (excess == 0)
+            continue;
+        log_warn("the driver of %s took %zu MiB more than planned; planning again, to keep to "
+                 "--gpu-memory",
+                 e->plan.devices[i].info.name, (size_t)div_up(excess, MIB));
+        e->extra_reserve_bytes[e->gpu_positions[i]] = excess + RESERVE_SLACK_BYTES;
+        any = true;
+    }
+    return any;
 }
 
 /* A driver's share is only an estimate until it has run, so a cap may call for a second plan. */
 static status set_up_within_cap(engine *e, const device_choices *devices, diag *d) {
     TRY(set_up(e, devices, d));
-    uint64_t excess = excess_over_plan(e);
-    if (excess == 0)
+    if (!note_excesses(e))
         return OK;
-    log_warn("the GPU's driver took %zu MiB more than planned; planning again, to keep to "
-             "--gpu-memory",
-             (size_t)div_up(excess, MIB));
     pipeline_close(&e->pipeline);
     carver_free(&e->memory);
-    plan_free(&e->plan);
-    e->extra_reserve_bytes = excess + RESERVE_SLACK_BYTES;
     TRY(set_up(e, devices, d));
-    if (excess_over_plan(e) > 0)
-        return fail(d, ERR_NO_FIT,
-                    "the GPU's memory in use keeps rising beyond --gpu-memory; "
-                    "wait until other programs have loaded, or raise it");
+    for (uint32_t i = 0; i < e->plan.n_gpus; i++) {
+        if (excess_over_plan(e, i) > 0)
+            return fail(d, ERR_NO_FIT,
+                        "the memory in use on %s keeps rising beyond --gpu-memory; "
+                        "wait until other programs have loaded, or raise it",
+                        e->plan.devices[i].info.name);
+    }
     return OK;
 }
 
@@ -124,7 +137,7 @@ static status load(engine *e, const device_choices *devices, diag *d) {
     TRY(load_weights(&e->pipeline, &e->model, e->options.loading, e->options.cancel, d));
     TRY(pipeline_run(&e->pipeline, trial_step(e, &(token_id){0}, 1), e->host.logits, d));
     pipeline_lock(&e->pipeline);
-    pipeline_gpu_peak(&e->pipeline);
+    engine_measure(e, (uint64_t[ENGINE_MAX_DEVICES]){0});
     if (e->options.max_jobs > 0) {
         e->host.scheduler.pipeline = &e->pipeline;
         TRY(scheduler_start(&e->host.scheduler, d));
@@ -141,7 +154,7 @@ static status prepare(engine *e, const device_choices *devices, bool open, diag 
         TRY(describe_machine(&e->options, &found, d));
         devices = &found;
     } else if (!devices) {
-        find_devices(&e->options, &found);
+        TRY(find_devices(&e->options, &found, d));
         devices = &found;
     }
     if (open)
@@ -207,10 +220,13 @@ const engine_info *engine_describe(const engine *e) {
 }
 
 void engine_measure(engine *e, uint64_t peak_bytes[ENGINE_MAX_DEVICES]) {
-    uint32_t n_devices = e->info.plan.n_devices;
-    if (n_devices > 1)
-        peak_bytes[0] = pipeline_gpu_peak(&e->pipeline);
-    peak_bytes[n_devices - 1] = host_peak_bytes();
+    const memory_plan *shown = &e->info.plan;
+    for (uint32_t i = 0; i < e->plan.n_gpus; i++) {
+        if (e->plan.devices[i].used)
+            peak_bytes[find_usage(shown, e->plan.devices[i].info.name)] =
+                pipeline_gpu_peak(&e->pipeline, i);
+    }
+    peak_bytes[shown->n_devices - 1] = host_peak_bytes();
 }
 
 /* Jobs */

@@ -22,8 +22,8 @@
 typedef struct {
     const char *model_path;
     gguf_overrides overrides; /* of its metadata; borrowed */
-    const char *device;  /* a name from engine_devices, "none" for the CPU, or NULL for the best */
-    uint32_t main_gpu;   /* with no device named: which card, counting from the best */
+    const char *device;  /* names from engine_devices, as in "A,B"; "none"; NULL for the best */
+    uint32_t main_gpu;   /* which of those, or of all cards, is first choice to run it alone */
     int32_t gpu_layers;  /* the last N layers go on the GPU, the head counting as one */
     uint32_t threads;    /* 0: one a core */
     uint32_t context;    /* the whole cache; 0: the trained length */

@@ -1,5 +1,5 @@
-/* Moves activations and streamed weights between the host's device and the GPU. One end of a
- * hand-off is the host's own buffer, so nothing is copied twice. */
+/* Moves activations and streamed weights between devices. If one end of a hand-off is the host's
+ * own buffer, nothing is copied twice; any other goes by way of the relay. */
 #include "engine/handoff.h"
 
 #include "base/log.h"
@@ -9,13 +9,17 @@ static void *on_host(const pipeline *p, address at) {
     return host->info.backend->locate(host, at);
 }
 
+static device *linked_gpu(const pipeline *p) {
+    return p->devices[p->plan->first_gpu];
+}
+
 static const link_functions *link_of(const pipeline *p) {
-    return p->devices[PLAN_GPU]->info.backend->link;
+    return linked_gpu(p)->info.backend->link;
 }
 
 static status pin_block(pipeline *p, uint32_t block, diag *d) {
     uint64_t bytes = p->plan->devices[PLAN_HOST].block_bytes[block];
-    watch outer = device_watch(p->devices[PLAN_GPU]);
+    watch outer = device_watch(linked_gpu(p));
     status result = link_of(p)->pin(p->link, on_host(p, (address){block, 0}), bytes, d);
     watch_end(outer);
     return result;
@@ -32,8 +36,8 @@ static status pin_blocks(pipeline *p, const atomic_bool *cancel, diag *d) {
 }
 
 static status open_link(pipeline *p, diag *d) {
-    const plan_device *planned = &p->plan->devices[PLAN_GPU];
-    device *gpu = p->devices[PLAN_GPU];
+    const plan_device *planned = &p->plan->devices[p->plan->first_gpu];
+    device *gpu = linked_gpu(p);
     watch outer = device_watch(gpu);
     status result = link_of(p)->open(gpu, planned->landing, planned->landing_bytes, &p->link, d);
     watch_end(outer);
@@ -41,13 +45,13 @@ static status open_link(pipeline *p, diag *d) {
 }
 
 status handoff_open(pipeline *p, const atomic_bool *cancel, diag *d) {
-    if (!p->devices[PLAN_GPU] || !p->devices[PLAN_HOST] || !p->plan->linked)
+    if (!p->plan->linked || !p->devices[PLAN_HOST])
         return OK;
     TRY(open_link(p, d));
     status result = pin_blocks(p, cancel, d);
     if (result == OK || result == ERR_CANCELLED)
         return result;
-    log_warn("copies to %s will be slower: %s", p->devices[PLAN_GPU]->info.name, d->text);
+    log_warn("copies to %s will be slower: %s", linked_gpu(p)->info.name, d->text);
     handoff_close(p);
     return OK;
 }
@@ -55,7 +59,7 @@ status handoff_open(pipeline *p, const atomic_bool *cancel, diag *d) {
 void handoff_close(pipeline *p) {
     if (!p->link)
         return;
-    watch outer = device_watch(p->devices[PLAN_GPU]);
+    watch outer = device_watch(linked_gpu(p));
     link_of(p)->close(p->link);
     watch_end(outer);
     p->link = NULL;
@@ -68,22 +72,41 @@ static uint64_t rows_of(const pipeline *p, const handoff *h, const step *s) {
     return h->outputs_only ? s->n_outputs : s->n_rows;
 }
 
-static status send_to_gpu(pipeline *p, const handoff *h, runner *to, uint64_t rows, diag *d) {
+/* The host may neither read what is still coming, nor overwrite what is still being sent. */
+static status finish_copies(pipeline *p, diag *d) {
+    if (!p->copying)
+        return OK;
+    p->copying = false;
+    return link_of(p)->meet(p->link, d);
+}
+
+static status send_from_host(pipeline *p, const handoff *h, runner *to, uint64_t rows, diag *d) {
     const void *from = on_host(p, p->plan->devices[PLAN_HOST].at[h->id]);
-    if (!p->link)
+    if (!p->link || to->device != linked_gpu(p))
         return runner_write(to, h->id, rows, memory_source(from), d);
     p->copying = true;
     return link_of(p)->send(p->link, to, h->id, rows, from, d);
 }
 
+static uint64_t bytes_of(const pipeline *p, const handoff *h, uint64_t rows) {
+    return rows * buffer_row_bytes(&p->plan->program.buffers[h->id]);
+}
+
 static status fetch_to_host(pipeline *p, const handoff *h, uint64_t rows, diag *d) {
     void *to = on_host(p, p->plan->devices[PLAN_HOST].at[h->id]);
     address from = p->plan->devices[h->from_device].at[h->id];
-    uint64_t bytes = rows * buffer_row_bytes(&p->plan->program.buffers[h->id]);
-    if (!p->link)
-        return device_download(p->devices[h->from_device], to, from, bytes, d);
-    p->copying = true;
-    return link_of(p)->fetch(p->link, to, from, bytes, d);
+    if (p->link && h->from_device == p->plan->first_gpu) {
+        p->copying = true;
+        return link_of(p)->fetch(p->link, to, from, bytes_of(p, h, rows), d);
+    }
+    TRY(finish_copies(p, d));
+    return device_download(p->devices[h->from_device], to, from, bytes_of(p, h, rows), d);
+}
+
+static status relay(pipeline *p, const handoff *h, runner *to, uint64_t rows, diag *d) {
+    address from = p->plan->devices[h->from_device].at[h->id];
+    TRY(device_download(p->devices[h->from_device], p->relay, from, bytes_of(p, h, rows), d));
+    return runner_write(to, h->id, rows, memory_source(p->relay), d);
 }
 
 static status bring_over(pipeline *p, uint32_t stage_index, const step *s, diag *d) {
@@ -94,20 +117,18 @@ static status bring_over(pipeline *p, uint32_t stage_index, const step *s, diag 
             continue;
         if (next->device == PLAN_HOST)
             TRY(fetch_to_host(p, h, rows, d));
+        else if (h->from_device == PLAN_HOST)
+            TRY(send_from_host(p, h, p->runners[stage_index], rows, d));
         else
-            TRY(send_to_gpu(p, h, p->runners[stage_index], rows, d));
+            TRY(relay(p, h, p->runners[stage_index], rows, d));
     }
-    /* The host may neither read what is still coming, nor overwrite what is still being sent. */
-    if (next->device != PLAN_HOST || !p->copying)
-        return OK;
-    p->copying = false;
-    return link_of(p)->meet(p->link, d);
+    return next->device == PLAN_HOST ? finish_copies(p, d) : OK;
 }
 
 status handoff_before(pipeline *p, uint32_t stage_index, const step *s, diag *d) {
     if (!p->link)
         return bring_over(p, stage_index, s, d);
-    watch outer = device_watch(p->devices[PLAN_GPU]);
+    watch outer = device_watch(linked_gpu(p));
     status result = bring_over(p, stage_index, s, d);
     watch_end(outer);
     return result;

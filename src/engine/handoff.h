@@ -4,8 +4,8 @@
 
 #include "engine/pipeline.h"
 
-/* Opens the GPU's link, if it has one and the host has work, once both have their blocks. Memory
- * that cannot be pinned costs only speed. */
+/* Opens the first GPU's link, if it has one and the host has work, once both have their blocks.
+ * Memory that cannot be pinned costs only speed. */
 MUST_USE status handoff_open(pipeline *p, const atomic_bool *cancel, diag *d);
 void handoff_close(pipeline *p);
 

@@ -37,18 +37,24 @@ static bool is_weight(const buffer *b) {
     return b->role == BUFFER_MATRIX || b->role == BUFFER_VECTOR;
 }
 
-/* As if every device held every weight. */
+static void count_read(const model *m, buffer_id id, read_ahead_limits *limits) {
+    const buffer *b = &m->program.buffers[id];
+    const buffer_source *source = &m->sources[id];
+    if (!is_weight(b) || !source->tensor)
+        return;
+    bool is_matrix = b->role == BUFFER_MATRIX;
+    limits->bytes += is_matrix ? buffer_bytes(b) : source->tensor->bytes;
+    for (const row_map *map = source->maps; map < source->maps + MAX_ROW_MAPS; map++)
+        limits->ranges += is_matrix ? map->runs : 1;
+}
+
+/* As if every op were on a device of its own. */
 static read_ahead_limits count_reads(const model *m) {
     read_ahead_limits limits = {.files = gguf_shard_count(m->file)};
-    for (buffer_id id = 1; id < m->program.n_buffers; id++) {
-        const buffer *b = &m->program.buffers[id];
-        const buffer_source *source = &m->sources[id];
-        if (!is_weight(b) || !source->tensor)
-            continue;
-        bool is_matrix = b->role == BUFFER_MATRIX;
-        limits.bytes += PLAN_DEVICES * (is_matrix ? buffer_bytes(b) : source->tensor->bytes);
-        for (const row_map *map = source->maps; map < source->maps + MAX_ROW_MAPS; map++)
-            limits.ranges += PLAN_DEVICES * (uint64_t)(is_matrix ? map->runs : 1);
+    for (uint32_t i = 0; i < m->program.n_ops; i++) {
+        buffer_use uses[MAX_USES];
+        for (uint32_t n = op_uses(&m->program.ops[i], uses); n-- > 0;)
+            count_read(m, uses[n].id, &limits);
     }
     return limits;
 }
@@ -63,7 +69,8 @@ static uint64_t widest_vector_bytes(const program *p) {
 }
 
 static uint64_t list_bytes(const program *p) {
-    return widest_vector_bytes(p) + p->n_buffers * (PLAN_DEVICES * sizeof(weight) + 1) + KIB;
+    uint64_t weights = (uint64_t)p->n_ops * MAX_USES * sizeof(weight);
+    return widest_vector_bytes(p) + weights + p->n_buffers * sizeof(uint32_t) + KIB;
 }
 
 uint64_t loader_host_bytes(const model *m) {
@@ -71,7 +78,7 @@ uint64_t loader_host_bytes(const model *m) {
 }
 
 /* `listed` has a bit for each device that has the buffer, since ops may share one. */
-static void list_stage(loader *l, uint32_t index, uint8_t *listed) {
+static void list_stage(loader *l, uint32_t index, uint32_t *listed) {
     const program *code = &l->pipeline->plan->program;
     const plan_stage *s = &l->pipeline->plan->stages[index];
     for (uint32_t i = 0; i < s->stage.n_ops; i++) {
@@ -100,10 +107,13 @@ static int by_position(const void *left, const void *right) {
 static void list_weights(loader *l, arena *memory) {
     const program *code = &l->model.program;
     l->vector = arena_alloc(memory, widest_vector_bytes(code));
-    l->weights = arena_array(memory, code->n_buffers, PLAN_DEVICES * sizeof(weight));
-    uint8_t *listed = arena_alloc(memory, code->n_buffers);
-    for (uint32_t i = 0; i < l->pipeline->plan->n_stages; i++)
-        list_stage(l, i, listed);
+    l->weights = arena_array(memory, code->n_ops, MAX_USES * sizeof(weight));
+    uint32_t *listed = arena_array(memory, code->n_buffers, sizeof *listed);
+    const plan *layout = l->pipeline->plan;
+    for (uint32_t i = 0; i < layout->n_stages; i++) {
+        if (layout->stages[i].device < PLAN_PEER) /* Other ranks read their own. */
+            list_stage(l, i, listed);
+    }
     qsort(l->weights, l->n_weights, sizeof(weight), by_position);
 }
 

@@ -38,14 +38,12 @@ static const stated_driver *driver_for(const char *name) {
     return drivers;
 }
 
-static status describe_gpu(const engine_options *o, uint64_t bytes, device_info *gpu, diag *d) {
-    const char *name = o->device ? o->device : "GPU0";
+static status describe_gpu(const char *name, uint64_t bytes, device_info *gpu, diag *d) {
     const stated_driver *driver = driver_for(name);
     if (!driver->backend)
         return fail(d, ERR_UNSUPPORTED,
                     "this build has no GPU back end to plan for; pass --host-memory alone");
     *gpu = (device_info){.backend = driver->backend,
-                         .is_host = o->placement.machine.unified,
                          .total_bytes = bytes,
                          .free_bytes = bytes,
                          .max_block_bytes = driver->max_block_bytes,
@@ -58,29 +56,39 @@ static status describe_gpu(const engine_options *o, uint64_t bytes, device_info 
     return OK;
 }
 
-static bool wants_gpu(const engine_options *o) {
-    static const char *const hosts[] = {"none", "CPU", "Reference"};
-    for (size_t i = 0; o->device && i < COUNT(hosts); i++) {
-        if (strcasecmp(o->device, hosts[i]) == 0)
-            return false;
+/* Without --device, there is one for each cap. */
+static status name_gpus(const engine_options *o, device_names *names, diag *d) {
+    const placement_options *p = &o->placement;
+    TRY(read_device_names(o, names, d));
+    if (!p->gpu_cap_bytes && !p->machine.unified) {
+        names->count = 0;
+    } else if (names->count == 0) {
+        for (; names->count < MIN(MAX(p->gpu_caps.count, 1), PLAN_MAX_GPUS); names->count++)
+            snprintf(names->items[names->count], sizeof names->items[0], "GPU%u", names->count);
     }
-    return o->placement.gpu_cap_bytes || o->placement.machine.unified;
+    return OK;
 }
 
 status describe_machine(const engine_options *o, device_choices *devices, diag *d) {
-    uint64_t host_bytes = o->placement.machine.host_bytes;
-    if (!host_bytes && o->placement.machine.unified)
-        host_bytes = o->placement.gpu_cap_bytes;
+    const placement_options *p = &o->placement;
+    device_names names;
+    TRY(name_gpus(o, &names, d));
+    uint64_t host_bytes = p->machine.host_bytes;
+    if (!host_bytes && p->machine.unified) /* Of several GPUs, the last is the integrated one. */
+        host_bytes = gpu_cap_at(p, names.count - 1);
     devices->count = device_list(devices->items, "CPU");
     for (uint32_t i = 0; host_bytes && i < devices->count; i++) {
         device_info *host = &devices->items[i];
         host->total_bytes = host->free_bytes = host_bytes;
         snprintf(host->description, sizeof host->description, "as described");
     }
-    if (!wants_gpu(o))
-        return OK;
-    uint64_t gpu_bytes = o->placement.gpu_cap_bytes;
-    if (!gpu_bytes)
-        gpu_bytes = devices->items[0].free_bytes;
-    return describe_gpu(o, gpu_bytes, &devices->items[devices->count++], d);
+    for (uint32_t i = 0; i < names.count; i++) {
+        if (is_host_name(names.items[i]))
+            continue;
+        uint64_t bytes = p->gpu_cap_bytes ? gpu_cap_at(p, i) : devices->items[0].free_bytes;
+        device_info *gpu = &devices->items[devices->count++];
+        TRY(describe_gpu(names.items[i], bytes, gpu, d));
+        gpu->is_host = p->machine.unified && i == names.count - 1;
+    }
+    return OK;
 }

@@ -13,7 +13,7 @@ static void note_fitting(const engine *e) {
         log_info("the context was cut from %u to %u tokens to fit; -c sets it, and --fit-ctx the "
                  "least",
                  wanted, p->context);
-    const char *gpu = e->plan.devices[PLAN_GPU].info.name;
+    const char *gpu = e->plan.n_gpus > 1 ? "the GPUs" : e->plan.devices[PLAN_GPU].info.name;
     uint32_t expert_layers = e->plan.shape.host_expert_layers;
     if (!o->placement.fixed_experts && expert_layers > 0 && p->gpu_layers > 0)
         log_warn("the experts of %u layers do not fit on %s and stay on the CPU, as with "
@@ -24,10 +24,18 @@ static void note_fitting(const engine *e) {
                  p->layers - p->gpu_layers, gpu);
 }
 
+static bool any_discrete(const plan *p) {
+    for (uint32_t i = 0; i < p->n_gpus; i++) {
+        if (!p->devices[i].info.is_host)
+            return true;
+    }
+    return false;
+}
+
 static void note_flags(const engine *e) {
     const memory_plan *p = &e->info.plan;
     const placement_options *o = &e->options.placement;
-    const device_info *gpu = &e->plan.devices[PLAN_GPU].info;
+    const device_info *gpu = &e->plan.devices[e->plan.first_gpu].info;
     if (e->options.gpu_layers >= 0 && p->gpu_layers < p->layers)
         log_warn("-ngl %u costs speed: %u layers run on the CPU; without it, keel offloads all "
                  "that fit",
@@ -40,7 +48,7 @@ static void note_flags(const engine *e) {
     if (e->plan.ruled_ops > 0)
         log_warn("-ot costs speed: it puts %u of the model's %u ops on the CPU", e->plan.ruled_ops,
                  e->plan.program.n_ops);
-    if (o->host_cache && gpu->is_host)
+    if (o->host_cache && !any_discrete(&e->plan))
         log_warn("ignoring --no-kv-offload: %s shares the host's memory, so it would save none "
                  "and cost speed",
                  gpu->name);
@@ -51,7 +59,7 @@ static void note_flags(const engine *e) {
 
 static void note_streaming(const engine *e) {
     const plan *p = &e->plan;
-    const char *gpu = p->devices[PLAN_GPU].info.name;
+    const char *gpu = p->devices[p->first_gpu].info.name;
     if (p->stream_rows == 0)
         return;
     if (p->n_streaming_stages > 0)
@@ -79,16 +87,27 @@ static void note_cache(const engine *e) {
                  "perplexity`, or use -ctk q8_0 and keep turbo3 for -ctv");
 }
 
+static void note_gpus(const plan *p) {
+    uint32_t next = p->first_layer + p->layers - p->shape.gpu_layers;
+    for (const plan_device *gpu = p->devices; gpu < p->devices + p->n_gpus; gpu++) {
+        if (p->n_gpus > 1 && gpu->layers > 0)
+            log_info("%s has layers %u to %u", gpu->info.name, next, next + gpu->layers - 1);
+        else if (p->n_gpus > 1)
+            log_info("%s has no layers; -ts sets the shares", gpu->info.name);
+        next += gpu->layers;
+        if (gpu->used && gpu->info.is_host)
+            log_info("%s shares the host's memory: monitors show what its carve-out cannot hold "
+                     "as GTT or shared memory, not as VRAM",
+                     gpu->info.name);
+    }
+}
+
 void log_placement(const engine *e) {
-    const plan_device *gpu = &e->plan.devices[PLAN_GPU];
     note_fitting(e);
     note_cache(e);
-    if (!gpu->used)
+    if (!e->plan.devices[e->plan.first_gpu].used)
         return;
-    if (gpu->info.is_host)
-        log_info("%s shares the host's memory: monitors show what its carve-out cannot hold as GTT "
-                 "or shared memory, not as VRAM",
-                 gpu->info.name);
+    note_gpus(&e->plan);
     if (e->plan.shape.host_embedding)
         log_info("the embedding table is on the CPU, which looks up one row a token");
     note_flags(e);

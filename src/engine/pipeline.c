@@ -1,25 +1,34 @@
 #include "engine/pipeline.h"
 
+#include "backend/trial.h"
 #include "engine/handoff.h"
 
 static uint32_t count_stages(const plan *p) {
     return p->n_stages + p->n_streaming_stages;
 }
 
-status pipeline_open(pipeline *p, const plan *layout, buffer_id logits, diag *d) {
-    *p = (pipeline){.plan = layout, .logits = logits, .in_use = PTHREAD_MUTEX_INITIALIZER};
-    for (uint32_t i = 0; i < PLAN_DEVICES; i++) {
-        if (!layout->devices[i].used)
-            continue;
+/* Trials come first, since a child process cannot use a driver that its parent has opened. */
+static status open_devices(pipeline *p, uint32_t *at, diag *d) {
+    const plan_device *planned = p->plan->devices;
+    for (*at = 0; *at < PLAN_DEVICES; ++*at) {
+        if (planned[*at].used && planned[*at].info.needs_trial)
+            TRY(trial_run(&planned[*at].info, d));
+    }
+    for (*at = 0; *at < PLAN_DEVICES; ++*at) {
         device *opened = NULL;
-        status result = device_open(&layout->devices[i].info, &opened, d);
-        if (result != OK) {
-            pipeline_close(p);
-            return result;
-        }
-        p->devices[i] = opened;
+        if (planned[*at].used)
+            TRY(device_open(&planned[*at].info, &opened, d));
+        p->devices[*at] = opened;
     }
     return OK;
+}
+
+status pipeline_open(pipeline *p, const plan *layout, buffer_id logits, uint32_t *blamed, diag *d) {
+    *p = (pipeline){.plan = layout, .logits = logits, .in_use = PTHREAD_MUTEX_INITIALIZER};
+    status result = open_devices(p, blamed, d);
+    if (result != OK)
+        pipeline_close(p);
+    return result;
 }
 
 void pipeline_close(pipeline *p) {
@@ -34,6 +43,7 @@ void pipeline_close(pipeline *p) {
 
 static void carve_lists(pipeline *p) {
     p->runners = carve(&p->memory, count_stages(p->plan), sizeof(runner *));
+    p->relay = carve(&p->memory, p->plan->relay_bytes, 1);
 }
 
 static status bind_stage(pipeline *p, uint32_t index, diag *d) {
@@ -87,7 +97,7 @@ static stage_range draft_stages(const plan *p) {
 static status rehearse_stages(pipeline *p, stage_range stages, const step *s, diag *d) {
     for (uint32_t i = stages.first; i < stages.end; i++) {
         TRY(handoff_before(p, i, s, d));
-        if (p->plan->stages[i].device != PLAN_HOST)
+        if (p->plan->stages[i].device < PLAN_HOST)
             TRY(runner_run(p->runners[i], s, d));
     }
     return pipeline_wait(p, d);
@@ -158,15 +168,15 @@ status pipeline_wait(pipeline *p, diag *d) {
     return result;
 }
 
-uint64_t pipeline_gpu_peak(pipeline *p) {
-    device *gpu = p->devices[PLAN_GPU];
+uint64_t pipeline_gpu_peak(pipeline *p, uint32_t index) {
+    device *gpu = p->devices[index];
+    _Atomic uint64_t *peak = &p->gpu_peak_bytes[index];
     if (gpu && pthread_mutex_trylock(&p->in_use) == 0) {
         diag ignored;
         uint64_t before = gpu->info.free_bytes, now = 0;
-        if (device_free_bytes(gpu, &now, &ignored) == OK && now < before &&
-            before - now > p->gpu_peak_bytes)
-            p->gpu_peak_bytes = before - now;
+        if (device_free_bytes(gpu, &now, &ignored) == OK && now < before && before - now > *peak)
+            *peak = before - now;
         pthread_mutex_unlock(&p->in_use);
     }
-    return p->gpu_peak_bytes;
+    return *peak;
 }

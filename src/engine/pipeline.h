@@ -15,16 +15,19 @@ typedef struct {
     buffer_id logits;
     device *devices[PLAN_DEVICES]; /* NULL for one that has no work */
     runner **runners;              /* by stage */
-    host_link *link;               /* optional */
+    host_link *link;               /* optional: the first GPU's */
+    void *relay;                   /* plan.relay_bytes */
     bool copying;                  /* the link may still be using the host's activations */
     carver memory;
 
     pthread_mutex_t in_use; /* keeps measuring off a device that is at work */
-    _Atomic uint64_t gpu_peak_bytes;
+    _Atomic uint64_t gpu_peak_bytes[PLAN_MAX_GPUS];
 } pipeline;
 
-/* Opens the devices, and takes no memory yet. After a failure there is nothing to close. */
-MUST_USE status pipeline_open(pipeline *p, const plan *layout, buffer_id logits, diag *d);
+/* Opens the devices, and takes no memory yet. After a failure there is nothing to close, and
+ * `*blamed` is the device that it came from. */
+MUST_USE status pipeline_open(pipeline *p, const plan *layout, buffer_id logits, uint32_t *blamed,
+                              diag *d);
 void pipeline_close(pipeline *p); /* takes a zeroed one too */
 
 static inline status check_cancel(const atomic_bool *cancel, diag *d) {
@@ -36,7 +39,7 @@ MUST_USE status pipeline_reserve(pipeline *p, const atomic_bool *cancel, diag *d
 
 void pipeline_lock(pipeline *p);
 
-/* Runs the GPU's share of a step, for its effect on the driver. It needs no weights. */
+/* Runs the GPUs' share of a step, for its effect on their drivers. It needs no weights. */
 MUST_USE status pipeline_rehearse(pipeline *p, const step *s, diag *d);
 
 /* Runs a step. If it has outputs, waits for them and copies them to `logits`. */
@@ -63,8 +66,8 @@ MUST_USE status pipeline_draft(pipeline *p, const step *s, const draft_ports *po
 /* Sleeps until every step so far is done. */
 MUST_USE status pipeline_wait(pipeline *p, diag *d);
 
-/* The most that the GPU's free memory was seen to have fallen by. Any thread may call; while a step
+/* The most that a GPU's free memory was seen to have fallen by. Any thread may call; while a step
  * runs it gives the last figure instead of waiting. */
-uint64_t pipeline_gpu_peak(pipeline *p);
+uint64_t pipeline_gpu_peak(pipeline *p, uint32_t index);
 
 #endif

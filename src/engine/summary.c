@@ -24,18 +24,29 @@ uint32_t engine_devices(device_usage found[ENGINE_MAX_DEVICES]) {
     return count;
 }
 
-static device_usage *add_device(memory_plan *out, const plan_device *dev) {
-    device_usage *usage = &out->devices[out->n_devices++];
-    *usage = usage_of(&dev->info);
-    usage->free_bytes = dev->limit_bytes;
-    usage->layers = dev->layers;
-    usage->total_bytes = dev->total_bytes;
-    usage->weights_bytes = dev->weights_bytes;
-    usage->kv_bytes = dev->kv_bytes;
-    usage->state_bytes = dev->state_bytes;
-    usage->scratch_bytes = dev->scratch_bytes;
-    usage->runtime_bytes = dev->runtime_bytes;
-    return usage;
+uint32_t find_usage(const memory_plan *shown, const char *name) {
+    uint32_t i = 0;
+    while (i < shown->n_devices && strcmp(shown->devices[i].name, name) != 0)
+        i++;
+    return i;
+}
+
+/* A device that was named twice has one line. */
+static void add_device(memory_plan *out, const plan_device *dev, const char *name) {
+    device_usage *usage = &out->devices[find_usage(out, name)];
+    if (usage == out->devices + out->n_devices) {
+        *usage = usage_of(&dev->info);
+        snprintf(usage->name, sizeof usage->name, "%s", name);
+        usage->free_bytes = dev->limit_bytes;
+        out->n_devices++;
+    }
+    usage->layers += dev->layers;
+    usage->total_bytes = sat_add(usage->total_bytes, dev->total_bytes);
+    usage->weights_bytes = sat_add(usage->weights_bytes, dev->weights_bytes);
+    usage->kv_bytes = sat_add(usage->kv_bytes, dev->kv_bytes);
+    usage->state_bytes = sat_add(usage->state_bytes, dev->state_bytes);
+    usage->scratch_bytes = sat_add(usage->scratch_bytes, dev->scratch_bytes);
+    usage->runtime_bytes = sat_add(usage->runtime_bytes, dev->runtime_bytes);
 }
 
 static void fill_plan(const plan *p, memory_plan *out) {
@@ -48,12 +59,13 @@ static void fill_plan(const plan *p, memory_plan *out) {
                          .layers = p->layers,
                          .gpu_layers = p->shape.gpu_layers,
                          .stream_rows = p->n_streaming_stages ? p->stream_rows : 0};
-    if (p->devices[PLAN_GPU].used) {
-        add_device(out, &p->devices[PLAN_GPU]);
-        out->host_expert_layers = p->devices[PLAN_HOST].expert_layers;
+    for (const plan_device *gpu = p->devices; gpu < p->devices + p->n_gpus; gpu++) {
+        if (gpu->used)
+            add_device(out, gpu, gpu->info.name);
     }
-    device_usage *host = add_device(out, &p->devices[PLAN_HOST]);
-    snprintf(host->name, sizeof host->name, "CPU");
+    if (out->n_devices > 0)
+        out->host_expert_layers = p->devices[PLAN_HOST].expert_layers;
+    add_device(out, &p->devices[PLAN_HOST], "CPU");
 }
 
 static uint64_t row_bytes(const program *p, buffer_id id) {
@@ -78,7 +90,8 @@ static void count_reads(const plan *p, const op *o, engine_info *info) {
 
 void fill_info(engine *e) {
     const plan *p = &e->plan;
-    const plan_device *fastest = &p->devices[p->devices[PLAN_GPU].used ? PLAN_GPU : PLAN_HOST];
+    const plan_device *fastest =
+        &p->devices[p->devices[p->first_gpu].used ? p->first_gpu : PLAN_HOST];
     engine_info *info = &e->info;
     *info = (engine_info){.file = e->file,
                           .tokenizer = e->tokenizer,

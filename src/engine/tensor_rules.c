@@ -4,6 +4,7 @@
 #include "base/log.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -55,10 +56,38 @@ status engine_check_tensor_rule(const char *text, diag *d) {
     return OK;
 }
 
+bool rules_name_a_gpu(string_list rules) {
+    for (size_t i = 0; i < rules.count; i++) {
+        const char *equals = strrchr(rules.items[i], '=');
+        uint8_t target = PLAN_HOST;
+        diag ignored;
+        if (equals && read_target(equals + 1, &target, &ignored) == OK && target == PLAN_GPU)
+            return true;
+    }
+    return false;
+}
+
+/* A name from another machine or back end goes by its number, and failing that means the first. */
+static uint8_t find_named_gpu(const engine *e, const plan_request *request, const char *name) {
+    unsigned long number = strtoul(name + strcspn(name, "0123456789"), NULL, 10);
+    uint8_t by_number = PLAN_GPU;
+    for (uint32_t i = 0; i < request->n_gpus; i++) {
+        if (strcasecmp(request->gpus[i].info.name, name) == 0)
+            return (uint8_t)i;
+        if (e->gpu_positions[i] == number)
+            by_number = (uint8_t)i;
+    }
+    return by_number;
+}
+
 /* Gives its device to each matrix that it matches, unless an earlier rule has. */
-static status apply_rule(const program *p, const char *text, uint8_t *by_buffer, diag *d) {
+static status apply_rule(const engine *e, const plan_request *request, const char *text,
+                         uint8_t *by_buffer, diag *d) {
+    const program *p = &e->model.program;
     tensor_rule rule;
     TRY(compile_rule(text, &rule, d));
+    if (rule.device == PLAN_GPU)
+        rule.device = find_named_gpu(e, request, strrchr(text, '=') + 1);
     pcre2_match_data *match = pcre2_match_data_create(1, NULL);
     int found = match ? PCRE2_ERROR_NOMATCH : PCRE2_ERROR_NOMEMORY;
     bool any = false;
@@ -75,7 +104,7 @@ static status apply_rule(const program *p, const char *text, uint8_t *by_buffer,
     pcre2_code_free(rule.pattern);
     if (found < PCRE2_ERROR_NOMATCH)
         return fail(d, ERR_INPUT, "-ot '%.64s' is too hard to match; simplify it", text);
-    if (!any)
+    if (!any && !e->rules_were_tried)
         log_warn("-ot '%.64s' matches none of the model's matrices", text);
     return OK;
 }
@@ -90,15 +119,17 @@ static uint8_t device_of_op(const op *o, const uint8_t *by_buffer) {
     return chosen;
 }
 
-status apply_tensor_rules(const program *p, string_list rules, arena *memory,
-                          const uint8_t **op_devices, diag *d) {
+status apply_tensor_rules(engine *e, plan_request *request, arena *memory, diag *d) {
+    const program *p = &e->model.program;
+    string_list rules = e->options.placement.tensor_rules;
     TRY(arena_create(memory, p->n_buffers + p->n_ops + KIB, d));
     uint8_t *by_buffer = memset(arena_alloc(memory, p->n_buffers), PLAN_ANY_DEVICE, p->n_buffers);
     uint8_t *by_op = arena_alloc(memory, p->n_ops);
     for (size_t i = 0; i < rules.count; i++)
-        TRY(apply_rule(p, rules.items[i], by_buffer, d));
+        TRY(apply_rule(e, request, rules.items[i], by_buffer, d));
+    e->rules_were_tried = true;
     for (uint32_t i = 0; i < p->n_ops; i++)
         by_op[i] = device_of_op(&p->ops[i], by_buffer);
-    *op_devices = by_op;
+    request->op_devices = by_op;
     return OK;
 }

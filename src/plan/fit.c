@@ -1,6 +1,8 @@
 /* Fitting: keeps the best shape that fits. */
 #include "plan/fit.h"
 
+#include <string.h>
+
 #define HOST_SLACK 32              /* advice leaves one part in this many of the free RAM */
 #define HOST_SHARE_LEFT 4          /* fitting leaves one part in this many of it, */
 #define MOST_HOST_MARGIN (8 * GIB) /* up to this */
@@ -9,27 +11,78 @@
 #define USUAL_LANDING_BYTES (128 * MIB) /* what a bus carries while a GPU computes a layer */
 #define MOST_LANDING_BYTES (512 * MIB)
 
-/* A GPU that shares the host's memory draws on it for all that its carve-out cannot hold. */
-uint64_t demand(const plan *p, uint32_t device_index) {
-    const plan_device *gpu = &p->devices[PLAN_GPU];
-    uint64_t bytes = p->devices[device_index].total_bytes;
-    if (device_index == PLAN_HOST && gpu->info.is_host)
-        return sat_add(bytes, gpu->total_bytes - MIN(gpu->total_bytes, gpu->info.dedicated_bytes));
+bool plan_same_card(const device_info *a, const device_info *b) {
+    static const uint8_t unknown[sizeof a->uuid];
+    if (memcmp(a->uuid, unknown, sizeof unknown) != 0 &&
+        memcmp(a->uuid, b->uuid, sizeof unknown) == 0)
+        return true;
+    return strcmp(a->name, b->name) == 0;
+}
+
+/* Of the GPUs from number `from` on. */
+static uint64_t bytes_on_card(const plan *p, uint32_t gpu, uint32_t from) {
+    uint64_t bytes = 0;
+    for (uint32_t i = from; i < p->n_gpus; i++) {
+        if (plan_same_card(&p->devices[i].info, &p->devices[gpu].info))
+            bytes = sat_add(bytes, p->devices[i].total_bytes);
+    }
     return bytes;
+}
+
+/* A GPU that shares the host's memory draws on it for all that its carve-out cannot hold. */
+uint64_t plan_demand(const plan *p, uint32_t device_index) {
+    if (device_index != PLAN_HOST)
+        return p->devices[device_index].used ? bytes_on_card(p, device_index, 0) : 0;
+    uint64_t bytes = p->devices[PLAN_HOST].total_bytes;
+    for (uint32_t i = 0; i < p->n_gpus; i++) {
+        const plan_device *gpu = &p->devices[i];
+        uint64_t on_card = bytes_on_card(p, i, 0);
+        bool is_first_user = gpu->used && on_card == bytes_on_card(p, i, i);
+        if (gpu->info.is_host && is_first_user)
+            bytes = sat_add(bytes, on_card - MIN(on_card, gpu->info.dedicated_bytes));
+    }
+    return bytes;
+}
+
+static uint64_t host_margin(uint64_t free_ram) {
+    return MIN(free_ram / HOST_SHARE_LEFT, MOST_HOST_MARGIN);
 }
 
 static uint64_t bytes_to_leave(const planner *pl, uint32_t device_index, unsigned limits) {
     uint64_t free_ram = pl->request->host->free_bytes;
-    if (device_index == PLAN_GPU)
-        return limits & WITH_MARGIN ? pl->request->margin_bytes : 0;
+    if (device_index != PLAN_HOST)
+        return limits & WITH_MARGIN ? pl->request->gpus[device_index].margin_bytes : 0;
     if (limits & WITH_MARGIN)
-        return MIN(free_ram / HOST_SHARE_LEFT, MOST_HOST_MARGIN);
+        return host_margin(free_ram);
     return limits & WITH_SLACK ? free_ram / HOST_SLACK : 0;
+}
+
+static uint64_t less(uint64_t bytes, uint64_t taken) {
+    return bytes - MIN(bytes, taken);
+}
+
+plan_offer plan_make_offer(const plan_request *request, uint64_t own_host_bytes) {
+    uint64_t ram = request->host->free_bytes;
+    plan_offer offer = {.host_bytes = less(ram, sat_add(host_margin(ram), own_host_bytes))};
+    for (const plan_gpu *gpu = request->gpus; gpu < request->gpus + request->n_gpus; gpu++) {
+        bool is_counted = false;
+        for (const plan_gpu *earlier = request->gpus; earlier < gpu; earlier++)
+            is_counted |= plan_same_card(&earlier->info, &gpu->info);
+        if (is_counted)
+            continue;
+        uint64_t bytes = less(gpu_limit_bytes(gpu), gpu->margin_bytes + gpu->info.reserve_bytes);
+        if (gpu->info.is_host) {
+            bytes = MIN(bytes, gpu->info.dedicated_bytes + offer.host_bytes);
+            offer.host_bytes -= less(bytes, gpu->info.dedicated_bytes);
+        }
+        offer.gpu_bytes += bytes;
+    }
+    return offer;
 }
 
 bool device_fits(const planner *pl, uint32_t device_index, unsigned limits) {
     const plan_device *dev = &pl->plan->devices[device_index];
-    uint64_t bytes = demand(pl->plan, device_index);
+    uint64_t bytes = plan_demand(pl->plan, device_index);
     if (bytes > 0)
         bytes = sat_add(bytes, bytes_to_leave(pl, device_index, limits));
     return !dev->oversized && bytes < UINT64_MAX && bytes <= dev->limit_bytes;
@@ -43,11 +96,11 @@ bool fits(const planner *pl, plan_shape shape, unsigned limits) {
     diag ignored;
     if (try_shape(pl, shape, &ignored) != OK || !steps_fit(pl->plan))
         return false;
-    for (uint32_t i = 0; i < PLAN_DEVICES; i++) {
-        if ((limits & 1u << i) && !device_fits(pl, i, limits))
+    for (uint32_t i = 0; (limits & ON_GPU) && i < pl->plan->n_gpus; i++) {
+        if (!device_fits(pl, i, limits))
             return false;
     }
-    return true;
+    return !(limits & ON_HOST) || device_fits(pl, PLAN_HOST, limits);
 }
 
 /* Searching. A setting counts in steps, and if a number of them fits, so does any smaller one. */
@@ -80,12 +133,12 @@ static uint32_t search_context(const planner *pl, plan_shape shape, shape_setter
 }
 
 static void keep_experts(const planner *pl, plan_shape *shape, uint32_t last_layers) {
-    shape->host_expert_layers = pl->plan->layers - 1 - last_layers;
+    shape->host_expert_layers = pl->plan->inner_layers - last_layers;
 }
 
 plan_shape spill_experts(const planner *pl, plan_shape shape, unsigned margin) {
     keep_experts(pl, &shape,
-                 search(pl, shape, keep_experts, pl->plan->layers - 1, ON_GPU | margin));
+                 search(pl, shape, keep_experts, pl->plan->inner_layers, ON_GPU | margin));
     return shape;
 }
 

@@ -14,10 +14,10 @@ typedef struct {
 
 /* Which limits a shape must keep to. */
 enum {
-    ON_GPU = 1 << PLAN_GPU,
-    ON_HOST = 1 << PLAN_HOST,
+    ON_GPU = 1, /* every one */
+    ON_HOST = 2,
     ON_BOTH = ON_GPU | ON_HOST,
-    WITH_MARGIN = 1 << PLAN_DEVICES, /* what fitting leaves to other programs */
+    WITH_MARGIN = 4,               /* what fitting leaves to other programs */
     WITH_SLACK = WITH_MARGIN << 1, /* free RAM drifts, and advice must still hold a minute later */
 };
 
@@ -32,7 +32,6 @@ MUST_USE status try_shape(const planner *pl, plan_shape shape, diag *d);
 /* fit.c */
 
 /* Of the plan as it is laid out. */
-uint64_t demand(const plan *p, uint32_t device_index);
 bool device_fits(const planner *pl, uint32_t device_index, unsigned limits);
 bool steps_fit(const plan *p);
 

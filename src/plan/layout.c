@@ -115,6 +115,11 @@ static void place_workspace(plan *p, uint32_t device_index) {
     }
 }
 
+static bool is_linked(const plan *p, const plan_stage *to, const handoff *h) {
+    return (h->from_device == PLAN_HOST && to->device == p->first_gpu) ||
+           (h->from_device == p->first_gpu && to->device == PLAN_HOST);
+}
+
 /* After the host's buffers have their addresses. */
 static void place_link(plan *p, plan_device *gpu) {
     plan_device *host = &p->devices[PLAN_HOST];
@@ -123,7 +128,8 @@ static void place_link(plan *p, plan_device *gpu) {
         const plan_stage *s = &p->stages[i];
         uint64_t sent = 0;
         for (const handoff *h = s->handoffs; h < s->handoffs + s->n_handoffs; h++) {
-            host->pinned[host->at[h->id].block] = true;
+            if (is_linked(p, s, h))
+                host->pinned[host->at[h->id].block] = true;
             if (p->lives[h->id].streamed)
                 sent = sat_add(sent, buffer_bytes(&p->buffers[h->id]));
         }
@@ -139,12 +145,31 @@ static void place_link(plan *p, plan_device *gpu) {
 
 static void reset_device(plan *p, uint32_t device_index, const device_info *info, uint32_t layers) {
     plan_device *dev = &p->devices[device_index];
-    *dev = (plan_device){.at = dev->at, .holds = dev->holds, .layers = layers};
-    if (info)
-        dev->info = *info;
-    dev->limit_bytes = dev->info.free_bytes;
+    *dev = (plan_device){.info = *info,
+                         .limit_bytes = info->free_bytes,
+                         .layers = layers,
+                         .at = dev->at,
+                         .holds = dev->holds};
     memset(dev->at, 0, p->program.n_buffers * sizeof *dev->at);
     memset(dev->holds, 0, p->program.n_buffers * sizeof *dev->holds);
+}
+
+uint64_t gpu_limit_bytes(const plan_gpu *gpu) {
+    return gpu->cap_bytes ? MIN(gpu->info.free_bytes, gpu->cap_bytes) : gpu->info.free_bytes;
+}
+
+static void reset_devices(plan *p, const plan_request *request) {
+    for (uint32_t i = 0, first = 0; i < request->n_gpus; first = p->gpu_ends[i++]) {
+        reset_device(p, i, &request->gpus[i].info, p->gpu_ends[i] - first);
+        p->devices[i].limit_bytes = gpu_limit_bytes(&request->gpus[i]);
+    }
+    reset_device(p, PLAN_HOST, request->host, p->layers - p->shape.gpu_layers);
+    for (uint32_t i = 0, first = 0; i < request->n_peers; first = request->peers[i++].end_layer) {
+        const plan_peer *peer = &request->peers[i];
+        reset_device(p, PLAN_PEER + i, &peer->info, peer->end_layer - first);
+        for (buffer_id id = 1; id < p->program.n_buffers; id++)
+            p->devices[PLAN_PEER + i].at[id].block = id;
+    }
 }
 
 static void add_up(plan_device *dev) {
@@ -152,17 +177,15 @@ static void add_up(plan_device *dev) {
     dev->total_bytes = sat_add(lasting, sat_add(dev->scratch_bytes, dev->runtime_bytes));
 }
 
-status lay_out(plan *p, const plan_request *request, diag *d) {
-    reset_device(p, PLAN_GPU, request->gpu, p->shape.gpu_layers);
-    reset_device(p, PLAN_HOST, request->host, p->layers - p->shape.gpu_layers);
-    plan_device *gpu = &p->devices[PLAN_GPU], *host = &p->devices[PLAN_HOST];
-    if (request->gpu_cap_bytes)
-        gpu->limit_bytes = MIN(gpu->limit_bytes, request->gpu_cap_bytes);
+static status lay_out_split(plan *p, const plan_request *request, const uint64_t *overheads,
+                            diag *d) {
     TRY(size_buffers(p, &request->drafts, d));
+    split_layers(p, request, overheads);
+    reset_devices(p, request);
     TRY(cut_stages(p, request, d));
 
     uint64_t on_host = sat_add(p->memory.used, request->host_bytes(request->caller, &p->shape));
-    for (uint32_t i = 0; i < PLAN_DEVICES; i++) {
+    for (uint32_t i = 0; i <= PLAN_HOST; i++) {
         plan_device *dev = &p->devices[i];
         if (!dev->used)
             continue;
@@ -172,10 +195,22 @@ status lay_out(plan *p, const plan_request *request, diag *d) {
         dev->runtime_bytes = dev->info.reserve_bytes;
         on_host = sat_add(on_host, dev->info.host_bytes);
     }
-    if (gpu->used && p->linked)
-        place_link(p, gpu);
-    host->runtime_bytes = sat_add(host->runtime_bytes, on_host);
-    for (uint32_t i = 0; i < PLAN_DEVICES; i++)
+    if (p->linked)
+        place_link(p, &p->devices[p->first_gpu]);
+    plan_device *host = &p->devices[PLAN_HOST];
+    host->runtime_bytes = sat_add(host->runtime_bytes, sat_add(on_host, p->relay_bytes));
+    for (uint32_t i = 0; i <= PLAN_HOST; i++)
         add_up(&p->devices[i]);
     return OK;
+}
+
+status lay_out(plan *p, const plan_request *request, diag *d) {
+    uint64_t overheads[PLAN_MAX_GPUS];
+    for (uint32_t i = 0; i < request->n_gpus; i++)
+        overheads[i] = request->gpus[i].info.reserve_bytes;
+    TRY(lay_out_split(p, request, overheads, d));
+    if (!splits_by_memory(request))
+        return OK;
+    measure_overheads(p, overheads);
+    return lay_out_split(p, request, overheads, d);
 }

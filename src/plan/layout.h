@@ -18,7 +18,30 @@ struct buffer_life {
 /* Fills in p->program, the stages and the devices for p->shape. May be called again and again. */
 MUST_USE status lay_out(plan *p, const plan_request *request, diag *d);
 
+uint64_t gpu_limit_bytes(const plan_gpu *gpu);
+
+/* split.c */
+
+bool splits_by_memory(const plan_request *request);
+
+/* Sets p->gpu_ends, once the buffers have their sizes. A GPU's overhead is what it needs beside its
+ * layers: a guess at first, and then measured on the layout that the guess gave. */
+void split_layers(plan *p, const plan_request *request, const uint64_t *overheads);
+void measure_overheads(const plan *p, uint64_t *overheads);
+
+/* As plan_ranks, of a plan that is laid out with all layers. */
+void split_ranks(plan *p, const plan_offer *offers, uint32_t n, uint32_t *ends);
+
 /* stages.c */
+
+#define NO_DEVICE PLAN_DEVICES /* of an op that this plan leaves to others */
+
+/* An op's layer among those that are planned; p->layers or more if it is another rank's. */
+uint32_t own_layer(const plan *p, uint32_t op_index);
+
+/* Whether an op is on the GPU that has its layer, whichever that is. */
+bool goes_with_layer(const plan *p, const plan_request *request, const plan_shape *shape,
+                     uint32_t op_index);
 
 /* The device that keeps an op's weights, cache and state. */
 uint32_t home_of(const plan *p, const plan_request *request, const plan_shape *shape,

@@ -46,7 +46,9 @@ static void place(row_pool *pool, buffer_id id) {
 
 bool in_pool(const plan *p, uint32_t device_index, buffer_id id) {
     bool held = p->devices[device_index].holds[id];
-    return p->buffers[id].role == BUFFER_ROWS ? held : !held && p->lives[id].streamed;
+    if (p->buffers[id].role == BUFFER_ROWS)
+        return held;
+    return !held && p->lives[id].streamed && device_index == p->first_gpu;
 }
 
 /* A life spans the uses on every device, which keeps both ends of a hand-off intact. */

@@ -39,7 +39,16 @@ typedef struct {
 /* The most tokens that should follow `depth` others in one step, with `scores` left to spend. */
 uint32_t plan_chunk(const plan_shape *shape, uint64_t scores, uint32_t depth);
 
-enum { PLAN_GPU, PLAN_HOST, PLAN_DEVICES };
+#define PLAN_MAX_GPUS (MAX_DEVICES - 2)
+#define PLAN_MAX_RANKS 8
+
+/* A plan's devices, by number: the GPUs of this host, the host, and other ranks. */
+enum {
+    PLAN_GPU,
+    PLAN_HOST = PLAN_MAX_GPUS,
+    PLAN_PEER,
+    PLAN_DEVICES = PLAN_PEER + PLAN_MAX_RANKS - 1,
+};
 #define PLAN_ANY_DEVICE PLAN_DEVICES
 
 /* A program's last ops may be a second network, which drafts tokens. It shares the first one's
@@ -53,9 +62,32 @@ typedef struct {
 } plan_drafts;
 
 typedef struct {
+    device_info info;
+    uint64_t cap_bytes;    /* the most to take of it, the driver's share included; 0: no cap */
+    uint64_t margin_bytes; /* what fitting leaves free on it */
+    double share;          /* of the layers; either all GPUs have one, or memory decides */
+} plan_gpu;
+
+/* Two names for one card draw on one budget. */
+bool plan_same_card(const device_info *a, const device_info *b);
+
+/* Another rank. It plans its layers itself, so its addresses are {buffer id, offset}. */
+typedef struct {
+    device_info info;
+    uint32_t end_layer; /* it has those before this one that the peers before it do not have */
+} plan_peer;
+
+typedef struct {
     const device_info *host;
-    const device_info *gpu; /* optional */
-    uint64_t gpu_cap_bytes; /* the most to take of it, the driver's share included; 0: no cap */
+    const plan_gpu *gpus; /* in the order of their layers */
+    uint32_t n_gpus;
+
+    /* The layers to plan, which all settings below speak of; an end of 0 is after the head. Those
+     * before them are the peers'. If there are no peers, what other layers give is put into the
+     * host's buffers from outside, and what they need is left there. */
+    uint32_t first_layer, end_layer;
+    const plan_peer *peers;
+    uint32_t n_peers;
 
     uint32_t context;
     bool fit_context;
@@ -74,8 +106,7 @@ typedef struct {
     uint32_t logit_rows;
     dtype key_type, value_type;
     plan_drafts drafts;
-    uint64_t margin_bytes; /* what fitting leaves free on the GPU */
-    uint64_t spare_bytes;  /* host memory that the caller can use, but that is given up first */
+    uint64_t spare_bytes; /* host memory that the caller can use, but that is given up first */
 
     /* All that the caller will hold on the host if the plan has this shape. Saturates. */
     uint64_t (*host_bytes)(const void *caller, const plan_shape *shape);
@@ -122,21 +153,30 @@ typedef struct {
     bool fits;
     diag refusal; /* if it does not fit: why, and settings that would */
     plan_shape shape;
-    uint32_t layers; /* with the head */
+    uint32_t first_layer;
+    uint32_t layers; /* from that one on, with the head if it is among them */
     program program; /* with every size filled in */
     plan_device devices[PLAN_DEVICES];
+    uint32_t n_gpus;
+    uint32_t first_gpu;   /* that is used, or 0; it is the one that weights are streamed through */
+    uint64_t relay_bytes; /* of host memory, for hand-offs of which the host is neither end */
     plan_stage *stages;
     uint32_t n_stages;      /* the first ones, in which every op runs where its weights are */
     uint32_t n_main_stages; /* of those, the ones before the draft network's */
     uint32_t n_main_ops;
     uint32_t n_streaming_stages; /* the rest; if any, they run steps of `stream_rows` or more */
     uint32_t stream_rows;        /* 0 if the host has no weights that could be streamed */
-    bool linked;                 /* hand-offs go through the GPU's link */
+    bool linked;                 /* the first GPU's hand-offs go through its link */
     uint32_t ruled_ops;          /* that op_devices put on the host */
+    uint32_t blamed;             /* after ERR_UNSUPPORTED: the device that cannot run an op */
 
     /* The planner's own. */
     bool has_experts;
-    bool tied; /* the head uses the embedding's table */
+    bool tied;             /* the head uses the embedding's table, on the same GPU */
+    uint32_t inner_layers; /* `layers`, without the head */
+    uint32_t
+        gpu_ends[PLAN_MAX_GPUS]; /* of each GPU's run, counting from the first layer on a GPU */
+    uint64_t *layer_bytes;
     buffer *buffers;
     buffer_life *lives;
     buffer_id *alive;
@@ -148,5 +188,21 @@ typedef struct {
  * run its ops. ERR_INPUT: bad settings. After a failure there is nothing to free. */
 MUST_USE status plan_make(const program *unsized, const plan_request *request, plan *p, diag *d);
 void plan_free(plan *p); /* takes a zeroed one too */
+
+/* What the plan takes of a device's memory, under all the names that share it. */
+uint64_t plan_demand(const plan *p, uint32_t device_index);
+
+/* The room that a rank has for layers. */
+typedef struct {
+    uint64_t gpu_bytes, host_bytes;
+    double share; /* if any rank has one, shares decide instead */
+} plan_offer;
+
+plan_offer plan_make_offer(const plan_request *request, uint64_t own_host_bytes);
+
+/* Gives each of `n` ranks a run of layers, in the order of their offers: those before `ends[i]`.
+ * The request's devices and layers are not looked at. */
+MUST_USE status plan_ranks(const program *unsized, const plan_request *request,
+                           const plan_offer *offers, uint32_t n, uint32_t *ends, diag *d);
 
 #endif

@@ -73,6 +73,20 @@ static void advise_placement(const planner *pl, plan_shape shape, remedies *list
         add_remedy(list, "-ngl %u", shape.gpu_layers);
 }
 
+static void advise_split(const planner *pl, plan_shape shape, remedies *list) {
+    plan_request by_memory = *pl->request;
+    if (by_memory.n_gpus < 2 || splits_by_memory(&by_memory))
+        return;
+    plan_gpu gpus[PLAN_MAX_GPUS];
+    for (uint32_t i = 0; i < by_memory.n_gpus; i++) {
+        gpus[i] = by_memory.gpus[i];
+        gpus[i].share = 0;
+    }
+    by_memory.gpus = gpus;
+    if (is_advisable(&(planner){pl->plan, &by_memory}, shape))
+        add_remedy(list, "no -ts");
+}
+
 /* Each remedy is enough by itself, and has been laid out to make sure. */
 static remedies find_remedies(const planner *pl, plan_shape shape) {
     remedies list = {0};
@@ -81,7 +95,8 @@ static remedies find_remedies(const planner *pl, plan_shape shape) {
         add_remedy(&list, "-c %u", context);
 
     advise_cache_type(pl, shape, &list);
-    if (pl->request->gpu)
+    advise_split(pl, shape, &list);
+    if (pl->request->n_gpus > 0)
         advise_placement(pl, shape, &list);
     advise_batch(pl, shape, &list);
     if (list.length == 0)
@@ -89,14 +104,22 @@ static remedies find_remedies(const planner *pl, plan_shape shape) {
     return list;
 }
 
+static uint32_t find_overfull(const planner *pl) {
+    for (uint32_t i = 0; i < pl->plan->n_gpus; i++) {
+        if (!device_fits(pl, i, 0))
+            return i;
+    }
+    return PLAN_HOST;
+}
+
 static void explain(const planner *pl, const char *remedy) {
     plan *p = pl->plan;
-    uint32_t device_index = device_fits(pl, PLAN_GPU, 0) ? PLAN_HOST : PLAN_GPU;
+    uint32_t device_index = find_overfull(pl);
     const plan_device *dev = &p->devices[device_index];
     const char *name = device_index == PLAN_HOST ? "CPU" : dev->info.name;
     const char *limit =
         dev->limit_bytes < dev->info.free_bytes ? "allowed by --gpu-memory" : "free";
-    uint64_t bytes = demand(p, device_index);
+    uint64_t bytes = plan_demand(p, device_index);
     if (bytes == UINT64_MAX || !steps_fit(p))
         diag_set(&p->refusal, ERR_NO_FIT,
                  "a context of %u in %u slots is too large to plan; use %s", p->shape.context,

@@ -22,7 +22,7 @@ static void survey_ops(const planner *pl, plan_shape *s) {
             continue;
         const op_attention *a = &o->attention;
         s->window = MAX(s->window, a->window);
-        if (!a->window && home_of(p, pl->request, s, i) == PLAN_GPU)
+        if (!a->window && home_of(p, pl->request, s, i) != PLAN_HOST)
             score_work += (uint64_t)a->heads * (a->key_size + a->value_size);
     }
     s->step_scores = score_work ? STEP_ATTENTION_WORK / score_work : UINT64_MAX;

@@ -15,21 +15,57 @@ static bool is_draft_on_host(const plan *p, const plan_drafts *drafts, uint32_t 
            (op_index < drafts->host_before || (experts && op_index < drafts->host_experts_before));
 }
 
+uint32_t own_layer(const plan *p, uint32_t op_index) {
+    uint32_t layer = p->program.ops[op_index].layer;
+    if (op_index >= p->n_main_ops) /* Drafting never leaves the rank that has the head. */
+        layer = MAX(layer, p->first_layer);
+    return layer - p->first_layer; /* Earlier ones wrap around. */
+}
+
+static uint32_t ruled_device(const plan *p, const plan_request *request, uint32_t op_index) {
+    if (is_draft_on_host(p, &request->drafts, op_index))
+        return PLAN_HOST;
+    return request->op_devices ? request->op_devices[op_index] : PLAN_ANY_DEVICE;
+}
+
+bool goes_with_layer(const plan *p, const plan_request *request, const plan_shape *shape,
+                     uint32_t op_index) {
+    uint32_t layer = own_layer(p, op_index);
+    if (layer >= p->layers || layer + shape->gpu_layers < p->layers ||
+        ruled_device(p, request, op_index) != PLAN_ANY_DEVICE)
+        return false;
+    switch (p->program.ops[op_index].kind) {
+    case OP_EMBED:
+        return !shape->host_embedding || layer > 0;
+    case OP_EXPERTS:
+        return layer >= shape->host_expert_layers;
+    case OP_ATTENTION:
+    case OP_RECURRENT:
+        return !request->host_cache;
+    default:
+        return true;
+    }
+}
+
+static uint32_t peer_of(const plan_request *request, const op *o) {
+    for (uint32_t i = 0; i < request->n_peers; i++) {
+        if (o->layer < request->peers[i].end_layer)
+            return PLAN_PEER + i;
+    }
+    return NO_DEVICE;
+}
+
 uint32_t home_of(const plan *p, const plan_request *request, const plan_shape *shape,
                  uint32_t op_index) {
-    const op *o = &p->program.ops[op_index];
-    if (shape->gpu_layers == 0 || is_draft_on_host(p, &request->drafts, op_index))
-        return PLAN_HOST;
-    if (request->op_devices && request->op_devices[op_index] != PLAN_ANY_DEVICE)
-        return request->op_devices[op_index];
-    bool on_host = o->layer + shape->gpu_layers < p->layers;
-    if (o->kind == OP_EMBED)
-        on_host |= shape->host_embedding && o->layer == 0;
-    else if (o->kind == OP_EXPERTS)
-        on_host |= o->layer < shape->host_expert_layers;
-    else if (o->kind == OP_ATTENTION || o->kind == OP_RECURRENT)
-        on_host |= request->host_cache;
-    return on_host ? PLAN_HOST : PLAN_GPU;
+    uint32_t layer = own_layer(p, op_index), ruled = ruled_device(p, request, op_index);
+    if (layer >= p->layers)
+        return peer_of(request, &p->program.ops[op_index]);
+    if (!goes_with_layer(p, request, shape, op_index))
+        return shape->gpu_layers > 0 && ruled != PLAN_ANY_DEVICE ? ruled : PLAN_HOST;
+    uint32_t gpu = PLAN_GPU;
+    while (gpu + 1 < p->n_gpus && layer + shape->gpu_layers - p->layers >= p->gpu_ends[gpu])
+        gpu++;
+    return gpu;
 }
 
 static const char *op_name(const op *o) {
@@ -102,7 +138,11 @@ static void track_use(cutter *c, buffer_use use) {
     if (rows && !life->current) /* Rows that no op has written are the caller's to fill. */
         life->current = here;
     if (sent || (rows && use.reads && !(life->current & here))) {
-        *c->next_handoff++ = (handoff){use.id, sent ? PLAN_HOST : life->writer, life->outputs_only};
+        uint32_t from = sent ? PLAN_HOST : life->writer;
+        *c->next_handoff++ = (handoff){use.id, from, life->outputs_only};
+        p->devices[from].holds[use.id] = true;
+        if (from != PLAN_HOST && s->device != PLAN_HOST)
+            p->relay_bytes = MAX(p->relay_bytes, buffer_bytes(&p->buffers[use.id]));
         s->n_handoffs++;
         life->current |= here;
     }
@@ -130,13 +170,40 @@ static void add_op(cutter *c, uint32_t op_index, uint32_t device_index) {
         track_use(c, uses[u]);
 }
 
+/* What an op of another rank writes arrives on the host. What it reads of ours goes there, by the
+ * hand-offs of a last stage that has no ops. */
+static void add_foreign_op(cutter *c, uint32_t op_index) {
+    plan *p = c->plan;
+    p->devices[PLAN_HOST].used = true;
+    if (c->n_stages > 0 && c->stages[c->n_stages - 1].stage.n_ops > 0)
+        begin_stage(c, PLAN_HOST, op_index);
+    buffer_use uses[MAX_USES];
+    uint32_t n_uses = op_uses(&p->program.ops[op_index], uses);
+    for (const buffer_use *use = uses; use < uses + n_uses; use++) {
+        buffer_life *life = &p->lives[use->id];
+        if (p->buffers[use->id].role != BUFFER_ROWS)
+            continue;
+        if (use->reads && life->current && !(life->current & 1u << PLAN_HOST))
+            track_use(c, (buffer_use){.id = use->id, .reads = true});
+        if (use->writes) {
+            life->writer = PLAN_HOST;
+            life->current = 1u << PLAN_HOST;
+        }
+    }
+}
+
 static status cut_at_home(cutter *c, const plan_request *request, diag *d) {
     plan *p = c->plan;
     for (uint32_t i = 0; i < p->program.n_ops; i++) {
         const op *o = &p->program.ops[i];
         uint32_t home = home_of(p, request, &p->shape, i);
+        if (home == NO_DEVICE) {
+            add_foreign_op(c, i);
+            continue;
+        }
         plan_device *dev = &p->devices[home];
         assert(dev->info.backend);
+        p->blamed = home;
         if (dev->info.backend->supports(&p->program, o, d) != OK)
             return fail(d, ERR_UNSUPPORTED, "%s cannot run this model's %s: %s", dev->info.name,
                         op_name(o), d->text);
@@ -155,7 +222,8 @@ static status cut_at_home(cutter *c, const plan_request *request, diag *d) {
 static bool can_stream(const plan *p, const op *o) {
     diag ignored;
     bool product = o->kind == OP_PROJECT || o->kind == OP_HEAD_PROJECT || o->kind == OP_EXPERTS;
-    return product && p->devices[PLAN_GPU].info.backend->supports(&p->program, o, &ignored) == OK;
+    const backend *gpu = p->devices[p->first_gpu].info.backend;
+    return product && gpu->supports(&p->program, o, &ignored) == OK;
 }
 
 /* The fewest rows for which streaming beats the host; 0 if there is nothing to stream. */
@@ -182,19 +250,33 @@ static void cut_streaming(cutter *c, const plan_request *request) {
     for (uint32_t i = 0; i < p->n_main_ops; i++) {
         const op *o = &p->program.ops[i];
         bool many_rows = op_max_rows(o, &p->program.limits) >= p->stream_rows;
-        bool streams = many_rows && can_stream(p, o);
         uint32_t home = home_of(p, request, &p->shape, i);
-        sends |= streams && home == PLAN_HOST;
-        add_op(c, i, streams ? PLAN_GPU : home);
+        bool streams = home == PLAN_HOST && many_rows && can_stream(p, o);
+        sends |= streams;
+        if (home == NO_DEVICE)
+            add_foreign_op(c, i);
+        else
+            add_op(c, i, streams ? p->first_gpu : home);
     }
     p->n_streaming_stages = sends ? c->n_stages : 0;
 }
 
+static void find_first_gpu(plan *p) {
+    p->first_gpu = PLAN_GPU;
+    for (uint32_t i = p->n_gpus; i-- > 0;)
+        p->first_gpu = p->devices[i].used ? i : p->first_gpu;
+    const plan_device *gpu = &p->devices[p->first_gpu];
+    /* The driver of a shared-memory GPU can hang once it is given too much to pin. */
+    p->linked = gpu->used && gpu->info.backend->link && !gpu->info.is_host;
+}
+
 status cut_stages(plan *p, const plan_request *request, diag *d) {
+    p->relay_bytes = 0;
     cutter at_home = {.plan = p, .stages = p->stages, .next_handoff = p->handoffs};
     TRY(cut_at_home(&at_home, request, d));
     p->n_streaming_stages = 0;
-    p->stream_rows = p->devices[PLAN_GPU].used ? find_stream_rows(p, request) : 0;
+    find_first_gpu(p);
+    p->stream_rows = p->devices[p->first_gpu].used ? find_stream_rows(p, request) : 0;
     if (p->shape.streams && p->stream_rows > 0) {
         cutter streaming = {.plan = p,
                             .streaming = true,

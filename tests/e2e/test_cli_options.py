@@ -113,9 +113,8 @@ def test_a_variable_for_a_flag_that_does_nothing_is_named(keel, tiny_model):
     assert "no tools" in keel.refuses("plan", env={"LLAMA_ARG_MCP_SERVERS_JSON": "{}"})
 
 
-def test_flags_for_several_gpus_say_that_they_do_nothing(keel, tiny_model):
+def test_the_cpu_takes_no_share_beside_a_gpu(keel, tiny_model):
     log = keel("plan", "-m", tiny_model, "-dev", "CPU,CUDA1", "-ts", "3,1").stderr
-    assert "no effect in keel: -ts\n" in log
     assert "of those in --device, that is CPU" in log
 
 

@@ -59,7 +59,8 @@ static const plan_device *plan_for(uint32_t context, uint32_t slots, uint32_t ba
     const device_info roomy = {
         .backend = &reference_backend, .free_bytes = 64 * GIB, .max_block_bytes = UINT64_MAX};
     const plan_request request = {.host = &roomy,
-                                  .gpu = &roomy,
+                                  .gpus = &(plan_gpu){.info = roomy},
+                                  .n_gpus = 1,
                                   .context = context,
                                   .gpu_layers = UINT32_MAX,
                                   .slots = slots,

@@ -160,8 +160,8 @@ static void the_plan_is_what_is_taken_and_then_locked(void **state) {
     engine_measure(e, peaks);
     assert_int_equal(peaks[0], planned.devices[0].total_bytes);
     assert_true(peaks[1] > 0);
-    for (uint32_t i = 0; i < PLAN_DEVICES; i++)
-        assert_fails(device_take(e->pipeline.devices[i], 1, &d), ERR_DEVICE, "after ready");
+    assert_fails(device_take(e->pipeline.devices[PLAN_GPU], 1, &d), ERR_DEVICE, "after ready");
+    assert_fails(device_take(e->pipeline.devices[PLAN_HOST], 1, &d), ERR_DEVICE, "after ready");
     engine_close(e);
 }
 

@@ -13,7 +13,9 @@
 static buffer buffers[32 * LAYERS];
 static op ops[8 * LAYERS];
 static program big;
-static device_info host, gpu;
+static device_info host;
+static plan_gpu gpus[3];
+static device_info *const gpu = &gpus[0].info;
 
 static buffer_id declare(buffer_role role, uint32_t width, uint64_t rows) {
     dtype type = role == BUFFER_MATRIX ? DTYPE_Q4_0 : DTYPE_F32;
@@ -61,12 +63,13 @@ static int describe_all(void **state) {
                          .is_host = true,
                          .free_bytes = 64 * GIB,
                          .max_block_bytes = UINT64_MAX};
-    gpu = (device_info){.backend = &reference_backend,
-                        .name = "GPU0",
-                        .free_bytes = 24 * GIB,
-                        .max_block_bytes = GIB,
-                        .reserve_bytes = 300 * MIB,
-                        .host_bytes = 50 * MIB};
+    *gpu = (device_info){.backend = &reference_backend,
+                         .name = "GPU0",
+                         .free_bytes = 24 * GIB,
+                         .max_block_bytes = GIB,
+                         .reserve_bytes = 300 * MIB,
+                         .host_bytes = 50 * MIB};
+    gpus[0] = (plan_gpu){*gpu, .margin_bytes = GIB};
     return 0;
 }
 
@@ -77,7 +80,8 @@ static uint64_t caller_bytes(const void *caller, const plan_shape *shape) {
 
 static plan_request fixed(uint32_t context, uint32_t gpu_layers) {
     return (plan_request){.host = &host,
-                          .gpu = &gpu,
+                          .gpus = gpus,
+                          .n_gpus = 1,
                           .context = context,
                           .gpu_layers = gpu_layers,
                           .slots = 4,
@@ -85,7 +89,6 @@ static plan_request fixed(uint32_t context, uint32_t gpu_layers) {
                           .batch = 512,
                           .key_type = DTYPE_F16,
                           .value_type = DTYPE_F16,
-                          .margin_bytes = GIB,
                           .host_bytes = caller_bytes};
 }
 
@@ -170,7 +173,7 @@ static void live_buffers_never_overlap(void **state) {
         check_addresses(on_host);
         uint64_t taken = on_gpu->runtime_bytes;
         for (uint32_t block = 0; block < on_gpu->n_blocks; block++) {
-            assert_true(on_gpu->block_bytes[block] <= gpu.max_block_bytes);
+            assert_true(on_gpu->block_bytes[block] <= gpu->max_block_bytes);
             taken += on_gpu->block_bytes[block];
         }
         assert_int_equal(taken, on_gpu->total_bytes);
@@ -197,12 +200,12 @@ static void fitting_shrinks_the_context_and_then_the_layers(void **state) {
     assert_true(fits(fitted()));
     assert_int_equal(made.shape.context, 131072);
 
-    gpu.free_bytes = 8 * GIB;
+    gpu->free_bytes = 8 * GIB;
     assert_true(fits(fitted()));
     assert_int_equal(made.shape.gpu_layers, LAYERS + 1);
     assert_in_range(on_gpu->total_bytes, 7 * GIB - CONTEXT_STEP * TOKEN_CACHE_BYTES + 1, 7 * GIB);
 
-    gpu.free_bytes = 4 * GIB;
+    gpu->free_bytes = 4 * GIB;
     assert_true(fits(fitted()));
     uint32_t layers = made.shape.gpu_layers;
     assert_in_range(layers, 1, LAYERS);
@@ -211,14 +214,14 @@ static void fitting_shrinks_the_context_and_then_the_layers(void **state) {
     assert_true(fits(fixed(MIN_FITTED_CONTEXT, layers + 1)));
     assert_true(on_gpu->total_bytes > 3 * GIB);
 
-    gpu.free_bytes = 0;
+    gpu->free_bytes = 0;
     assert_true(fits(fitted()));
     assert_int_equal(on_gpu->total_bytes, 0);
 }
 
 static void fitting_leaves_what_was_set(void **state) {
     (void)state;
-    gpu.free_bytes = 5 * GIB;
+    gpu->free_bytes = 5 * GIB;
     plan_request r = fitted();
     r.fit_context = false;
     assert_true(fits(r));
@@ -236,23 +239,23 @@ static void fitting_leaves_a_quarter_of_the_ram(void **state) {
     (void)state;
     plan_request r = fitted();
     host.free_bytes = 16 * GIB;
-    gpu.is_host = true;
+    gpu->is_host = true;
     assert_true(fits(r));
     assert_in_range(on_host->total_bytes + on_gpu->total_bytes, 11 * GIB, 12 * GIB);
-    r.gpu = NULL;
+    r.n_gpus = 0;
     assert_true(fits(r));
     assert_in_range(on_host->total_bytes, 11 * GIB, 12 * GIB);
 }
 
 static void a_carve_out_does_not_count_against_the_host(void **state) {
     (void)state;
-    gpu.is_host = true;
+    gpu->is_host = true;
     host.free_bytes = 3 * GIB;
     assert_false(fits(fixed(4096, UINT32_MAX)));
     uint64_t both = on_gpu->total_bytes + on_host->total_bytes;
-    gpu.dedicated_bytes = both - host.free_bytes;
+    gpu->dedicated_bytes = both - host.free_bytes;
     assert_true(fits(fixed(4096, UINT32_MAX)));
-    gpu.dedicated_bytes--;
+    gpu->dedicated_bytes--;
     assert_false(fits(fixed(4096, UINT32_MAX)));
 }
 
@@ -270,7 +273,7 @@ static void streaming_takes_the_room_of_one_op(void **state) {
     uint64_t widest = (uint64_t)21504 * 4096 / 32 * 18;
     assert_in_range(on_gpu->scratch_bytes - plain.scratch_bytes, widest, 2 * widest);
 
-    gpu.free_bytes = on_gpu->total_bytes - 1;
+    gpu->free_bytes = on_gpu->total_bytes - 1;
     assert_true(fits(r)); /* What the user placed comes first. */
     assert_int_equal(made.n_streaming_stages, 0);
 }
@@ -278,7 +281,7 @@ static void streaming_takes_the_room_of_one_op(void **state) {
 static void spare_memory_is_given_up_first(void **state) {
     (void)state;
     plan_request r = fitted();
-    r.gpu = NULL;
+    r.n_gpus = 0;
     r.spare_bytes = 4 * GIB;
     assert_true(fits(r));
     assert_int_equal(made.shape.spare_bytes, 4 * GIB);
@@ -297,7 +300,7 @@ static uint32_t advised(const char *flag) {
 
 static void a_refusal_names_the_largest_settings_that_fit(void **state) {
     (void)state;
-    gpu.free_bytes = 10 * GIB;
+    gpu->free_bytes = 10 * GIB;
     assert_false(fits(fixed(65536, UINT32_MAX)));
     assert_int_equal(made.shape.context, 65536);
     assert_non_null(strstr(made.refusal.text, "on GPU0, where 10240 MiB are free"));
@@ -314,7 +317,7 @@ static void a_refusal_names_the_largest_settings_that_fit(void **state) {
     wide.batch = advised("-ub ");
     assert_true(fits(wide));
 
-    gpu.free_bytes = host.free_bytes = GIB;
+    gpu->free_bytes = host.free_bytes = GIB;
     assert_false(fits(fitted()));
     assert_non_null(strstr(made.refusal.text, "use a smaller quantization"));
 }
@@ -331,7 +334,7 @@ static void advice_survives_a_drift_in_free_ram(void **state) {
 
 static void extremes_are_refused(void **state) {
     (void)state;
-    gpu.max_block_bytes = 128 * MIB;
+    gpu->max_block_bytes = 128 * MIB;
     assert_false(fits(fixed(4096, UINT32_MAX)));
     assert_non_null(strstr(made.refusal.text, "at most 128 MiB at a time"));
 

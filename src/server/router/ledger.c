@@ -92,8 +92,8 @@ verdict ledger_judge(ledger *l, const memory_plan *whole, const memory_plan *now
     observe(l, whole);
     observe(l, now);
     device_set crowded = overdrawn(l, whole, now) | overdrawn(l, now, now);
-    if (was_shrunk(whole, now))
-        crowded |= bit_of(l, whole->devices);
+    for (uint32_t i = 0; was_shrunk(whole, now) && i < MAX(whole->n_devices - 1, 1); i++)
+        crowded |= bit_of(l, &whole->devices[i]);
     /* A GPU can be too full for its driver to start, and then the plans do not name it. */
     if (!host_only && whole->n_devices == 1)
         crowded |= ~bit_of(l, host_of(whole));
