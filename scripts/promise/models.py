@@ -70,6 +70,7 @@ class Files:
         by_name: dict[str, Future[Path]] = {}
         for shape in sorted(shapes, key=lambda shape: not shape.on_disk):
             name = shape.name + ("-sparse" if shape.sparse else "")
+            name += f"-{shape.layers}-layers" if shape.layers else ""
             name += f"-{shape.shards}" if shape.shards > 1 else ""
             if name not in by_name:
                 in_memory = not shape.sparse and not shape.on_disk and shape.size() < room
