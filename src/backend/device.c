@@ -38,11 +38,15 @@ byte_source memory_source(const void *bytes) {
 }
 
 status device_open(const device_info *info, device **dev, diag *d) {
-    if (info->needs_trial)
+    if (info->needs_trial) {
         TRY(trial_run(info, d));
+        trial_note_loaded(info->backend);
+    }
     watch outer = watch_driver(info, &compiling);
     TRY(unwatch(outer, info->backend->open(info, dev, d)));
     (*dev)->info = *info;
+    if (info->needs_trial)
+        trial_count_open(+1);
     return OK;
 }
 
@@ -53,6 +57,8 @@ void device_close(device *dev) {
     watch outer = watch_driver(&info, &closing);
     info.backend->close(dev);
     watch_end(outer);
+    if (info.needs_trial)
+        trial_count_open(-1);
 }
 
 static status check_unlocked(const device *dev, diag *d) {

@@ -5,10 +5,12 @@
 #ifndef KEEL_BACKEND_DEVICE_H
 #define KEEL_BACKEND_DEVICE_H
 
+#include "backend/apu.h"
 #include "backend/program.h"
 #include "base/watchdog.h"
 
 #define MAX_DEVICES 16
+#define MAX_DRIVERS 8 /* of one back end */
 #define MAX_BLOCKS 256
 #define DEVICE_ALIGN 256 /* of every address */
 
@@ -19,21 +21,25 @@ typedef struct reordering reordering;
 /* All that planning needs to know of a device. It can be written down for one that is absent. */
 typedef struct {
     const backend *backend;
-    char name[16];        /* as -dev takes it: "CPU", "CUDA0" */
-    char description[96]; /* "NVIDIA H100 80GB HBM3" */
-    uint32_t index;       /* among its back end's devices */
-    uint32_t units;       /* CPU threads to use, or the GPU's compute units */
-    bool is_host;         /* its memory is the host's */
-    bool only_if_named;   /* never chosen by default: software drivers, the reference */
-    bool needs_trial;     /* device_open first tries its driver in a child process */
-    bool is_twin;         /* an earlier back end lists the same card, so it is no further GPU */
-    uint8_t uuid[16];     /* the card's, the same through every driver; zeros if unknown */
+    char name[16];         /* as -dev takes it: "CPU", "CUDA0" */
+    char description[96];  /* "NVIDIA H100 80GB HBM3" */
+    uint32_t index;        /* among its back end's devices */
+    uint32_t units;        /* CPU threads to use, or the GPU's compute units */
+    bool is_host;          /* its memory is the host's */
+    bool only_if_named;    /* never chosen by default: software drivers, the reference */
+    bool needs_trial;      /* device_open first tries its driver in a child process */
+    bool is_twin;          /* an earlier back end lists the same card, so it is no further GPU */
+    uint8_t uuid[16];      /* the card's, the same through every driver; zeros if unknown */
+    char pci_address[16];  /* as sysfs spells it; empty if unknown */
+    char driver[96];       /* "ROCm 6.4"; may be empty */
+    uint32_t driver_index; /* which of its back end's drivers listed it; see use_driver */
     uint64_t total_bytes;
     uint64_t free_bytes;      /* before the driver takes its reserve */
     uint64_t dedicated_bytes; /* if is_host: what is free of a carve-out, and not the host's */
     uint64_t max_block_bytes; /* the largest single allocation */
     uint64_t reserve_bytes;   /* device memory that the driver itself needs once it is open */
     uint64_t host_bytes;      /* host memory that the open device holds: staging, driver, stacks */
+    apu_limit apu;            /* the setting that bounds free_bytes, if there is one */
 } device_info;
 
 typedef struct {
@@ -87,7 +93,7 @@ typedef struct {
 /* What a back end implements. Call the device_ and runner_ functions below instead, except for
  * the first group. */
 struct backend {
-    const char *name; /* "CPU", "CUDA", "Vulkan" */
+    const char *name; /* "CPU", "CUDA", "Vulkan", "ROCm" */
 
     /* Planning. Pure: no driver is loaded, and only a stage's ops are read, not its addresses. */
     status (*supports)(const program *p, const op *o, diag *d); /* ERR_UNSUPPORTED says why not */
@@ -95,6 +101,10 @@ struct backend {
     uint64_t (*workspace_bytes)(const device_info *info, const stage *s);
 
     void (*prepare)(void); /* optional: sets the environment, before any process loads the driver */
+
+    /* Optional, where a machine may have several drivers. Chooses the nth best for what follows,
+     * and gives its path; NULL if there is no such one, or if this process has loaded another. */
+    const char *(*use_driver)(uint32_t n);
 
     /* Finds at most `capacity` devices. An error says why there are none, or why one is left
      * out; ERR_UNSUPPORTED, that the machine simply has no such GPU or driver. */
@@ -125,6 +135,8 @@ struct backend {
  * If a device is `wanted` by name, the drivers of other back ends are left alone. Each is asked
  * once, in a child process, so free memory is what it was then. For one thread at a time. */
 uint32_t device_list(device_info found[MAX_DEVICES], const char *wanted);
+
+bool device_same_card(const device_info *a, const device_info *b); /* false if that is unknown */
 
 /* What kept GPUs off that list. The first logs it, and says whether anything was amiss; the second
  * gives it for the back end that a device's name belongs to, or NULL. */

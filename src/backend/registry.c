@@ -22,7 +22,9 @@ static const backend *const gpu_backends[] = {
 static device_listing listings[COUNT(gpu_backends)];
 static bool is_listed[COUNT(gpu_backends)];
 
-static bool same_card(const device_info *a, const device_info *b) {
+bool device_same_card(const device_info *a, const device_info *b) {
+    if (a->pci_address[0] && b->pci_address[0])
+        return strcmp(a->pci_address, b->pci_address) == 0;
     static const uint8_t unknown[sizeof a->uuid];
     return memcmp(a->uuid, b->uuid, sizeof a->uuid) == 0 &&
            memcmp(a->uuid, unknown, sizeof unknown) != 0;
@@ -31,7 +33,8 @@ static bool same_card(const device_info *a, const device_info *b) {
 void registry_mark_twins(device_info *devices, uint32_t count) {
     for (uint32_t later = 0; later < count; later++) {
         for (uint32_t earlier = 0; earlier < later; earlier++) {
-            if (!devices[earlier].only_if_named && same_card(&devices[earlier], &devices[later]))
+            if (!devices[earlier].only_if_named &&
+                device_same_card(&devices[earlier], &devices[later]))
                 devices[later].is_twin = true;
         }
     }

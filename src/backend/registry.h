@@ -12,6 +12,9 @@ extern const backend cuda_backend;
 #ifdef KEEL_WITH_VULKAN
 extern const backend vulkan_backend;
 #endif
+#ifdef KEEL_WITH_HIP
+extern const backend hip_backend; /* the devices "ROCm0" and up */
+#endif
 
 /* Sets `is_twin` of each device whose card comes earlier in the list too. */
 void registry_mark_twins(device_info *devices, uint32_t count);

@@ -16,7 +16,9 @@
 #define EXPORT __attribute__((visibility("default")))
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): these are declarators */
 #define DECLARE(field, symbol, parameters) EXPORT int symbol parameters;
-DRIVER_FUNCTIONS(DECLARE) /* NOLINT(misc-use-internal-linkage): found by dlsym */
+#define DECLARE_SHARED(field, symbol, hip, parameters) DECLARE(field, symbol, parameters)
+SHARED_FUNCTIONS(DECLARE_SHARED)
+CUDA_FUNCTIONS(DECLARE) /* NOLINT(misc-use-internal-linkage): found by dlsym */
 
 #define UNITS 4
 #define MAX_ALLOCATIONS 512
@@ -214,9 +216,20 @@ int cuDeviceGetUuid(uint8_t *uuid, int device) {
     return 0;
 }
 
+int cuDeviceGetPCIBusId(char *text, int size, int device) {
+    COUNT_CALL();
+    snprintf(text, (size_t)size, "0000:E%X:00.0", device);
+    return 0;
+}
+
+int cuEventElapsedTime(float *ms, gpu_event *from, gpu_event *to) {
+    *ms = 0;
+    return 0;
+}
+
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
     COUNT_CALL();
-    *value = attribute == GPU_ATTRIBUTE_UNITS ? UNITS : 8;
+    *value = attribute == CUDA_ATTRIBUTE_UNITS ? UNITS : 8;
     return 0;
 }
 

@@ -3,12 +3,12 @@
 #include "backend/gpu/gpu.h"
 #include "backend/registry.h"
 
+#include <ctype.h>
 #include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -25,7 +25,7 @@
 #define DECLARE(name) extern const unsigned char ptx_##name[];
 GPU_MODULES(DECLARE)
 
-static gpu_driver cuda = {.name = "CUDA"};
+static gpu_driver cuda = {.name = "CUDA", .replays = true};
 static diag load_error;
 
 static bool home_is_writable(void) {
@@ -51,10 +51,8 @@ static void provide_cache(void) {
 }
 
 static status find_symbol(void *library, const char *symbol, void *field, diag *d) {
-    void *function = dlsym(library, symbol);
-    if (!function)
+    if (!driver_find(library, symbol, field))
         return fail(d, ERR_DEVICE, LIBRARY " lacks %s; update the NVIDIA driver", symbol);
-    memcpy(field, &function, sizeof function);
     return OK;
 }
 
@@ -63,7 +61,9 @@ static status load_driver(diag *d) {
     if (!library)
         return fail(d, ERR_UNSUPPORTED, "%s; an NVIDIA GPU needs its driver installed", dlerror());
 #define FIND(field, symbol, parameters) TRY(find_symbol(library, #symbol, (void *)&cuda.field, d));
-    DRIVER_FUNCTIONS(FIND)
+#define FIND_SHARED(field, symbol, hip, parameters) FIND(field, symbol, parameters)
+    SHARED_FUNCTIONS(FIND_SHARED)
+    CUDA_FUNCTIONS(FIND)
     int result = cuda.init(0);
     if (result == GPU_NO_DEVICE || result == GPU_STUB_LIBRARY)
         return fail(d, ERR_UNSUPPORTED, "CUDA sees no GPU; check CUDA_VISIBLE_DEVICES");
@@ -109,13 +109,17 @@ static status describe(int ordinal, device_info *info, diag *d) {
     if (result == 0)
         result = cuda.device_uuid(info->uuid, ordinal);
     if (result == 0)
-        result = cuda.device_attribute(&major, GPU_ATTRIBUTE_MAJOR, ordinal);
+        result = cuda.device_address(info->pci_address, sizeof info->pci_address, ordinal);
     if (result == 0)
-        result = cuda.device_attribute(&units, GPU_ATTRIBUTE_UNITS, ordinal);
+        result = cuda.device_attribute(&major, CUDA_ATTRIBUTE_MAJOR, ordinal);
+    if (result == 0)
+        result = cuda.device_attribute(&units, CUDA_ATTRIBUTE_UNITS, ordinal);
     TRY(driver_check(&cuda, result, "describe a GPU", d));
     if (major < OLDEST_MAJOR)
         return fail(d, ERR_UNSUPPORTED, "the kernels need compute capability %d.0 or later",
                     OLDEST_MAJOR);
+    for (char *c = info->pci_address; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
     info->units = (uint32_t)units;
     return measure(ordinal, info, d);
 }

@@ -15,23 +15,34 @@ static const struct {
 
 static status find_kernel(gpu_device *gpu, kernel_id id, diag *d) {
     int result = GPU_NOT_FOUND;
-    for (size_t m = 0; m < N_MODULES && result == GPU_NOT_FOUND; m++)
+    for (size_t m = 0; m < N_MODULES && gpu->modules[m] && result == GPU_NOT_FOUND; m++)
         result =
             gpu->driver->module_find(&gpu->kernels[id], gpu->modules[m], kernel_table[id].name);
     return driver_check(gpu->driver, result, "load a kernel", d);
 }
 
+static status create_stream(gpu_device *gpu, diag *d) {
+    const gpu_driver *driver = gpu->driver;
+    int result = driver->stream_create(&gpu->stream, GPU_STREAM_NON_BLOCKING);
+    if (result == GPU_OUT_OF_MEMORY && driver->vague_streams)
+        return fail(d, ERR_DEVICE,
+                    "%s could not create a stream, and does not say why; its runtime may not suit "
+                    "this GPU or kernel, see `keel doctor`",
+                    driver->name);
+    return driver_check(driver, result, "create a stream", d);
+}
+
 static status set_up(gpu_device *gpu, const void *const images[N_MODULES], diag *d) {
     GPU_TRY(gpu, context_retain, "open the GPU", &gpu->context, gpu->ordinal);
     TRY(gpu_enter(gpu, d));
-    GPU_TRY(gpu, stream_create, "create a stream", &gpu->stream, GPU_STREAM_NON_BLOCKING);
+    TRY(create_stream(gpu, d));
     unsigned flags = GPU_EVENT_BLOCKING | GPU_EVENT_NO_TIMING;
     GPU_TRY(gpu, event_create, "create an event", &gpu->idle, flags);
     for (staging_slot *s = gpu->staging; s < gpu->staging + STAGING_SLOTS; s++) {
         GPU_TRY(gpu, pinned_allocate, "pin host memory", (void **)&s->memory, STAGING_BYTES, 0);
         GPU_TRY(gpu, event_create, "create an event", &s->done, flags);
     }
-    for (size_t m = 0; m < N_MODULES; m++)
+    for (size_t m = 0; m < N_MODULES && images[m]; m++)
         GPU_TRY(gpu, module_load, "load the kernels", &gpu->modules[m], images[m]);
     for (kernel_id id = 0; id < N_KERNELS; id++)
         TRY(find_kernel(gpu, id, d));

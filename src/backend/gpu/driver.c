@@ -1,5 +1,14 @@
 #include "backend/gpu/driver.h"
 
+#include <dlfcn.h>
+#include <string.h>
+
+bool driver_find(void *library, const char *symbol, void *field) {
+    void *function = dlsym(library, symbol);
+    memcpy(field, (const void *)&function, sizeof function);
+    return function != NULL;
+}
+
 /* After one of these the context is dead, whichever call happened to report it: a bad address, the
  * GPU's watchdog, a fault in a kernel, a memory error. */
 static bool means_lost(int result) {

@@ -24,66 +24,87 @@ enum {
     GPU_EVENT_BLOCKING = 1,
     GPU_EVENT_NO_TIMING = 2,
     GPU_CAPTURE_THREAD_LOCAL = 1,
-    GPU_ATTRIBUTE_UNITS = 16,
-    GPU_ATTRIBUTE_MAJOR = 75,
+    CUDA_ATTRIBUTE_UNITS = 16,
+    CUDA_ATTRIBUTE_MAJOR = 75,
 };
 
-/* X(our name, CUDA's symbol, parameters) */
-#define DRIVER_FUNCTIONS(X)                                                                        \
-    X(init, cuInit, (unsigned flags))                                                              \
-    X(error_text, cuGetErrorString, (int error, const char **text))                                \
-    X(device_count, cuDeviceGetCount, (int *count))                                                \
+/* X(our name, CUDA's symbol, HIP's symbol, parameters) */
+#define SHARED_FUNCTIONS(X)                                                                        \
+    X(init, cuInit, hipInit, (unsigned flags))                                                     \
+    X(error_text, cuGetErrorString, hipDrvGetErrorString, (int error, const char **text))          \
+    X(device_count, cuDeviceGetCount, hipGetDeviceCount, (int *count))                             \
+    X(memory_info, cuMemGetInfo_v2, hipMemGetInfo, (size_t *free_bytes, size_t *total_bytes))      \
+    X(allocate, cuMemAlloc_v2, hipMalloc, (gpu_pointer * memory, size_t bytes))                    \
+    X(release, cuMemFree_v2, hipFree, (gpu_pointer memory))                                        \
+    X(pinned_allocate, cuMemHostAlloc, hipHostMalloc,                                              \
+      (void **memory, size_t bytes, unsigned flags))                                               \
+    X(pinned_release, cuMemFreeHost, hipHostFree, (void *memory))                                  \
+    X(fill, cuMemsetD8Async, hipMemsetD8Async,                                                     \
+      (gpu_pointer to, unsigned char value, size_t bytes, gpu_stream *on))                         \
+    X(upload, cuMemcpyHtoDAsync_v2, hipMemcpyHtoDAsync,                                            \
+      (gpu_pointer to, const void *from, size_t bytes, gpu_stream *on))                            \
+    X(download, cuMemcpyDtoHAsync_v2, hipMemcpyDtoHAsync,                                          \
+      (void *to, gpu_pointer from, size_t bytes, gpu_stream *on))                                  \
+    X(copy, cuMemcpyDtoDAsync_v2, hipMemcpyDtoDAsync,                                              \
+      (gpu_pointer to, gpu_pointer from, size_t bytes, gpu_stream *on))                            \
+    X(module_load, cuModuleLoadData, hipModuleLoadData, (gpu_module * *module, const void *image)) \
+    X(module_unload, cuModuleUnload, hipModuleUnload, (gpu_module * module))                       \
+    X(module_find, cuModuleGetFunction, hipModuleGetFunction,                                      \
+      (gpu_function * *found, gpu_module * in, const char *name))                                  \
+    X(launch, cuLaunchKernel, hipModuleLaunchKernel,                                               \
+      (gpu_function * kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, \
+       unsigned block_y, unsigned block_z, unsigned shared_bytes, gpu_stream *on, void **args,     \
+       void **extra))                                                                              \
+    X(stream_create, cuStreamCreate, hipStreamCreateWithFlags,                                     \
+      (gpu_stream * *stream, unsigned flags))                                                      \
+    X(stream_destroy, cuStreamDestroy_v2, hipStreamDestroy, (gpu_stream * stream))                 \
+    X(stream_wait, cuStreamWaitEvent, hipStreamWaitEvent,                                          \
+      (gpu_stream * stream, gpu_event * event, unsigned flags))                                    \
+    X(event_create, cuEventCreate, hipEventCreateWithFlags, (gpu_event * *event, unsigned flags))  \
+    X(event_destroy, cuEventDestroy_v2, hipEventDestroy, (gpu_event * event))                      \
+    X(event_record, cuEventRecord, hipEventRecord, (gpu_event * event, gpu_stream * on))           \
+    X(event_query, cuEventQuery, hipEventQuery, (gpu_event * event))                               \
+    X(event_wait, cuEventSynchronize, hipEventSynchronize, (gpu_event * event))                    \
+    X(event_elapsed, cuEventElapsedTime, hipEventElapsedTime,                                      \
+      (float *ms, gpu_event *from, gpu_event *to))                                                 \
+    X(capture_begin, cuStreamBeginCapture_v2, hipStreamBeginCapture, (gpu_stream * on, int mode))  \
+    X(capture_end, cuStreamEndCapture, hipStreamEndCapture, (gpu_stream * on, gpu_graph * *graph)) \
+    X(graph_destroy, cuGraphDestroy, hipGraphDestroy, (gpu_graph * graph))                         \
+    X(replay_create, cuGraphInstantiateWithFlags, hipGraphInstantiateWithFlags,                    \
+      (gpu_replay * *replay, gpu_graph * graph, unsigned long long flags))                         \
+    X(replay_upload, cuGraphUpload, hipGraphUpload, (gpu_replay * replay, gpu_stream * on))        \
+    X(replay_launch, cuGraphLaunch, hipGraphLaunch, (gpu_replay * replay, gpu_stream * on))        \
+    X(replay_destroy, cuGraphExecDestroy, hipGraphExecDestroy, (gpu_replay * replay))
+
+/* X(our name, CUDA's symbol, parameters). HIP's file has its own three for contexts, and no link,
+ * which is what pins memory. */
+#define CUDA_FUNCTIONS(X)                                                                          \
     X(device_name, cuDeviceGetName, (char *name, int size, int device))                            \
     X(device_uuid, cuDeviceGetUuid, (uint8_t *uuid, int device))                                   \
+    X(device_address, cuDeviceGetPCIBusId, (char *text, int size, int device))                     \
     X(device_attribute, cuDeviceGetAttribute, (int *value, int attribute, int device))             \
     X(context_retain, cuDevicePrimaryCtxRetain, (gpu_context * *context, int device))              \
     X(context_release, cuDevicePrimaryCtxRelease_v2, (int device))                                 \
     X(context_enter, cuCtxSetCurrent, (gpu_context * context))                                     \
-    X(memory_info, cuMemGetInfo_v2, (size_t *free_bytes, size_t *total_bytes))                     \
-    X(allocate, cuMemAlloc_v2, (gpu_pointer * memory, size_t bytes))                               \
-    X(release, cuMemFree_v2, (gpu_pointer memory))                                                 \
-    X(pinned_allocate, cuMemHostAlloc, (void **memory, size_t bytes, unsigned flags))              \
-    X(pinned_release, cuMemFreeHost, (void *memory))                                               \
     X(pin, cuMemHostRegister_v2, (void *memory, size_t bytes, unsigned flags))                     \
-    X(unpin, cuMemHostUnregister, (void *memory))                                                  \
-    X(fill, cuMemsetD8Async, (gpu_pointer to, unsigned char value, size_t bytes, gpu_stream *on))  \
-    X(upload, cuMemcpyHtoDAsync_v2,                                                                \
-      (gpu_pointer to, const void *from, size_t bytes, gpu_stream *on))                            \
-    X(download, cuMemcpyDtoHAsync_v2, (void *to, gpu_pointer from, size_t bytes, gpu_stream *on))  \
-    X(copy, cuMemcpyDtoDAsync_v2,                                                                  \
-      (gpu_pointer to, gpu_pointer from, size_t bytes, gpu_stream *on))                            \
-    X(module_load, cuModuleLoadData, (gpu_module * *module, const void *image))                    \
-    X(module_unload, cuModuleUnload, (gpu_module * module))                                        \
-    X(module_find, cuModuleGetFunction,                                                            \
-      (gpu_function * *found, gpu_module * in, const char *name))                                  \
-    X(launch, cuLaunchKernel,                                                                      \
-      (gpu_function * kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, \
-       unsigned block_y, unsigned block_z, unsigned shared_bytes, gpu_stream *on, void **args,     \
-       void **extra))                                                                              \
-    X(stream_create, cuStreamCreate, (gpu_stream * *stream, unsigned flags))                       \
-    X(stream_destroy, cuStreamDestroy_v2, (gpu_stream * stream))                                   \
-    X(stream_wait, cuStreamWaitEvent, (gpu_stream * stream, gpu_event * event, unsigned flags))    \
-    X(event_create, cuEventCreate, (gpu_event * *event, unsigned flags))                           \
-    X(event_destroy, cuEventDestroy_v2, (gpu_event * event))                                       \
-    X(event_record, cuEventRecord, (gpu_event * event, gpu_stream * on))                           \
-    X(event_query, cuEventQuery, (gpu_event * event))                                              \
-    X(event_wait, cuEventSynchronize, (gpu_event * event))                                         \
-    X(capture_begin, cuStreamBeginCapture_v2, (gpu_stream * on, int mode))                         \
-    X(capture_end, cuStreamEndCapture, (gpu_stream * on, gpu_graph * *graph))                      \
-    X(graph_destroy, cuGraphDestroy, (gpu_graph * graph))                                          \
-    X(replay_create, cuGraphInstantiateWithFlags,                                                  \
-      (gpu_replay * *replay, gpu_graph * graph, unsigned long long flags))                         \
-    X(replay_upload, cuGraphUpload, (gpu_replay * replay, gpu_stream * on))                        \
-    X(replay_launch, cuGraphLaunch, (gpu_replay * replay, gpu_stream * on))                        \
-    X(replay_destroy, cuGraphExecDestroy, (gpu_replay * replay))
+    X(unpin, cuMemHostUnregister, (void *memory))
 
 typedef struct {
-    const char *name; /* for messages */
-    /* NOLINTNEXTLINE(bugprone-macro-parentheses): these are declarators */
+    const char *name;   /* for messages */
+    bool replays;       /* small steps are recorded, instead of launched plainly */
+    bool vague_streams; /* it calls every failure to create a stream "out of memory" */
+    /* NOLINTBEGIN(bugprone-macro-parentheses): these are declarators */
 #define DECLARE(field, symbol, parameters) int(*field) parameters;
-    DRIVER_FUNCTIONS(DECLARE)
+#define DECLARE_SHARED(field, cuda, hip, parameters) int(*field) parameters;
+    /* NOLINTEND(bugprone-macro-parentheses) */
+    SHARED_FUNCTIONS(DECLARE_SHARED)
+    CUDA_FUNCTIONS(DECLARE)
 #undef DECLARE
+#undef DECLARE_SHARED
 } gpu_driver;
+
+/* Sets the function pointer at `field`; false if the library lacks the symbol. */
+bool driver_find(void *library, const char *symbol, void *field);
 
 /* Turns a driver's result into a status. `doing` completes "could not ...". */
 MUST_USE status driver_check(const gpu_driver *driver, int result, const char *doing, diag *d);

@@ -47,7 +47,7 @@ typedef struct {
     staging_slot staging[STAGING_SLOTS];
     uint32_t next_slot;
     gpu_event *idle;
-    /* If the queued work is one recorded step: when it began, and how long its like has taken. */
+    /* If the queued work is one small step: when it began, and how long its like has taken. */
     uint64_t step_began;
     uint64_t *step_estimate;
     uint8_t variants[N_CHOICES];
@@ -66,7 +66,7 @@ static inline void *as_argument(gpu_pointer p) {
     return (void *)(uintptr_t)p; /* NOLINT(performance-no-int-to-ptr): never followed on the host */
 }
 
-/* device.c */
+/* device.c. Between them the images hold every kernel; a NULL ends them early. */
 MUST_USE status gpu_open(const gpu_driver *driver, const void *const images[N_MODULES], int ordinal,
                          device **dev, diag *d);
 void gpu_close(device *dev);

@@ -1,5 +1,6 @@
 /* Runs a stage. Small steps replay launch sequences that were recorded at start-up and never
- * change, since kernels read all that varies from the step record. Large ones launch plainly. */
+ * change, since kernels read all that varies from the step record. Large ones launch plainly, and
+ * so do all with a driver that is not trusted with replays. */
 #include "backend/gpu/launch.h"
 #include "base/clock.h"
 
@@ -151,7 +152,8 @@ status gpu_bind(device *dev, const stage *s, runner **r, diag *d) {
         return fail(d, ERR_MEMORY, "no host memory to set up %s; free some", dev->info.name);
     bound->base.device = dev;
     status result = OK;
-    for (size_t i = 0; i < COUNT(recorded_rows) && !s->large_only && result == OK; i++)
+    bool replays = gpu->driver->replays && !s->large_only;
+    for (size_t i = 0; i < COUNT(recorded_rows) && replays && result == OK; i++)
         result = record(gpu, s, recorded_rows[i], &bound->replays[i], d);
     if (result == OK)
         *r = &bound->base;
@@ -186,12 +188,14 @@ status gpu_run(runner *r, const step *s, diag *d) {
         TRY(gpu_upload(gpu, record_at, memory_source(s), 0, step_used_bytes(s), d));
     gpu->step_estimate = NULL;
     for (size_t i = 0; i < COUNT(recorded_rows); i++) {
-        if (s->n_rows <= recorded_rows[i] && bound->replays[i]) {
-            gpu->step_began = clock_now();
-            gpu->step_estimate = &bound->estimates[i];
-            GPU_TRY(gpu, replay_launch, "launch a step", bound->replays[i], gpu->stream);
-            return OK;
-        }
+        if (s->n_rows > recorded_rows[i])
+            continue;
+        gpu->step_began = clock_now();
+        gpu->step_estimate = &bound->estimates[i];
+        if (!bound->replays[i])
+            break;
+        GPU_TRY(gpu, replay_launch, "launch a step", bound->replays[i], gpu->stream);
+        return OK;
     }
     return launch_stage(gpu, &r->stage, shape_of(s), d);
 }

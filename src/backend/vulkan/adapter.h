@@ -69,7 +69,4 @@ void vulkan_free_by_heap(const vulkan_api *vk, const vulkan_adapter *a, const ui
 /* How much is sure to fit there, in blocks of any allowed size. */
 uint64_t vulkan_usable_bytes(const vulkan_adapter *a, const uint64_t *free_by_heap);
 
-/* What is free of the memory that the firmware set aside for an integrated Radeon; otherwise 0. */
-uint64_t vulkan_carve_out_bytes(const vulkan_adapter *a);
-
 #endif

@@ -1,8 +1,6 @@
 /* Where a device's blocks can go, and how much room is left there. */
 #include "backend/vulkan/adapter.h"
 
-#include "base/cards.h"
-
 static uint64_t heap_bytes(const vulkan_adapter *a, uint32_t i) {
     return a->memory.memoryHeaps[a->heaps[i]].size;
 }
@@ -66,11 +64,4 @@ uint64_t vulkan_usable_bytes(const vulkan_adapter *a, const uint64_t *free_by_he
     for (uint32_t i = 1; i < a->n_heaps; i++)
         usable += free_by_heap[i] - MIN(free_by_heap[i], a->max_block_bytes);
     return usable;
-}
-
-uint64_t vulkan_carve_out_bytes(const vulkan_adapter *a) {
-    card_info found;
-    if (!vulkan_shares_host_memory(a) || !card_at(a->pci_address, &found))
-        return 0;
-    return card_pool_free(found.vram);
 }

@@ -1,4 +1,5 @@
 /* The devices "Vulkan0" and up: listing, opening, and blocks. */
+#include "backend/budget.h"
 #include "backend/registry.h"
 #include "backend/vulkan/runner.h"
 
@@ -21,13 +22,14 @@ static device_info describe(const vulkan_api *vk, const vulkan_adapter *a, uint3
                         .only_if_named = a->type == VK_PHYSICAL_DEVICE_TYPE_CPU,
                         .total_bytes = vulkan_total_bytes(a),
                         .free_bytes = vulkan_usable_bytes(a, free_by_heap),
-                        .dedicated_bytes = vulkan_carve_out_bytes(a),
                         .max_block_bytes = a->max_block_bytes,
                         .reserve_bytes = DRIVER_DEVICE_BYTES,
                         .host_bytes = DRIVER_HOST_BYTES + VULKAN_SLOTS * VULKAN_SLOT_BYTES};
     snprintf(info.name, sizeof info.name, "Vulkan%" PRIu32, index);
     snprintf(info.description, sizeof info.description, "%s", a->name);
     memcpy(info.uuid, a->uuid, sizeof info.uuid);
+    snprintf(info.pci_address, sizeof info.pci_address, "%s", a->pci_address);
+    budget_for_vulkan(&info);
     return info;
 }
 
