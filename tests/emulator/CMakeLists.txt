@@ -2,7 +2,7 @@
 if(NOT KEEL_WITH_CUDA)
   return()
 endif()
-add_library(emulator SHARED driver.c faults.c lanes.c ${KEEL_KERNEL_SOURCES})
+add_library(emulator SHARED driver.c cuda.c faults.c lanes.c ${KEEL_KERNEL_SOURCES})
 target_include_directories(emulator PRIVATE .. ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(emulator PRIVATE -fno-strict-aliasing -g1)
 target_link_libraries(emulator PRIVATE m)
