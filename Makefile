@@ -16,6 +16,7 @@ FORMATTED = $(shell find src tests -name '*.[ch]' -o -name '*.comp' -o -name '*.
 TEST_JOBS ?= $(shell [ $(JOBS) -lt 4 ] && echo $(JOBS) || echo 4)
 RUN_TESTS = .venv/bin/python scripts/run_tests.py --jobs $(TEST_JOBS)
 
+comma = ,
 # Each takes a build folder; configure and build also take options for CMake.
 configure = cmake -B $(1) -DKEEL_WERROR=$(WERROR) '-DKEEL_AMD_CHIPS=$(AMD_CHIPS)' $(2) \
     $(CMAKE_ARGS)
@@ -23,7 +24,7 @@ build = $(call configure,$(1),$(2)) && cmake --build $(1) --parallel $(JOBS)
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all setup serve test sanitize lint format check-full gpu-check clean
+.PHONY: all setup serve test sanitize fuzz lint format check-full gpu-check clean
 
 all:
 	@command -v cmake >/dev/null && command -v $(firstword $(CC)) >/dev/null || \
@@ -45,6 +46,14 @@ sanitize:
 	@scripts/setup.sh test
 	$(call build,build-asan,-DKEEL_TESTS=ON -DKEEL_SANITIZE=$(SANITIZERS) -DKEEL_AMD_CHIPS=)
 	$(RUN_TESTS) build-asan -m 'not full and not slow' $(SANITIZED_TESTS)
+
+fuzz:
+	@scripts/setup.sh fuzz
+	$(call configure,build-fuzz,-DKEEL_TESTS=ON -DKEEL_GPU=OFF -DKEEL_GLSLC= \
+	    -DCMAKE_C_COMPILER=clang-22 -DCMAKE_BUILD_TYPE=Fuzz -DCMAKE_C_FLAGS='-O1 -g1' \
+	    -DKEEL_SANITIZE=fuzzer-no-link$(comma)$(SANITIZERS))
+	cmake --build build-fuzz --parallel $(JOBS) --target fuzzers
+	.venv/bin/python tests/e2e/fuzz_long.py build-fuzz --jobs $(JOBS) $(ARGS)
 
 lint:
 	@scripts/setup.sh lint
@@ -72,4 +81,4 @@ gpu-check:
 	scripts/gpu-check.sh $(ARGS)
 
 clean:
-	rm -rf build build-asan build-full
+	rm -rf build build-asan build-fuzz build-full

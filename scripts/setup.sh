@@ -4,6 +4,7 @@
 #   scripts/setup.sh         to build
 #   scripts/setup.sh test    to build and test: adds .venv
 #   scripts/setup.sh lint    as test, with the linters
+#   scripts/setup.sh fuzz    as test, with libFuzzer
 #   scripts/setup.sh full    as test, with torch, transformers and Chromium
 #
 # It looks for the tools and libraries themselves, so it does not matter where they came from.
@@ -46,6 +47,11 @@ has_chromium() {
     command -v chromium || command -v chromium-browser
 }
 
+has_libfuzzer() {
+    echo 'int LLVMFuzzerTestOneInput(void) { return 0; }' |
+        clang-22 -fsanitize=fuzzer,address,undefined -x c - -o /dev/null
+}
+
 apt_offers() {
     LC_ALL=C apt-cache policy "$1" 2>/dev/null | grep -q 'Candidate: [0-9]'
 }
@@ -77,6 +83,7 @@ find_missing() {
     need libcurl4-openssl-dev pkg-config --exists libcurl
     need libedit-dev pkg-config --exists libedit
     need zlib1g-dev pkg-config --exists zlib
+    need nettle-dev pkg-config --exists nettle
     want ca-certificates test -e /etc/ssl/certs/ca-certificates.crt
     want glslc command -v glslc
     want libvulkan-dev has_header vulkan/vulkan.h
@@ -88,6 +95,10 @@ find_missing() {
     want mesa-vulkan-drivers has_vulkan_file icd.d lvp
     want vulkan-validationlayers has_vulkan_file explicit_layer.d khronos_validation
     [ "$job" != full ] || want chromium has_chromium
+    if [ "$job" = fuzz ]; then
+        need clang-22 command -v clang-22
+        need libclang-rt-22-dev has_libfuzzer
+    fi
     [ "$job" = lint ] || return 0
 
     need clang-format-22 command -v clang-format-22
@@ -155,8 +166,8 @@ install_python_packages() {
 }
 
 case $job in
-build | test | lint | full) install_packages ;;
-*) die "unknown job '$job'; use test, lint, full, or none to build" ;;
+build | test | lint | fuzz | full) install_packages ;;
+*) die "unknown job '$job'; use test, lint, fuzz, full, or none to build" ;;
 esac
 [ "$job" = build ] || install_python_packages requirements.txt
 [ "$job" = build ] || scripts/setup-vulkan.sh

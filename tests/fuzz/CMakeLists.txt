@@ -1,10 +1,17 @@
-# Each fuzz_*.c is a libFuzzer target. Here it gets a plain mutator for its main(), which any
-# compiler can build; tests/e2e/test_fuzz.py also builds it with libFuzzer itself.
-add_library(fuzz_support OBJECT mutate.c walk.c)
+# Each fuzz_*.c is a libFuzzer target. `make fuzz` builds them with libFuzzer itself. In other
+# builds they get a plain mutator for their main(), which any compiler can build.
+add_library(fuzz_support OBJECT support.c walk.c)
 target_link_libraries(fuzz_support PUBLIC test_support)
+if(KEEL_SANITIZE MATCHES "fuzzer-no-link")
+  target_link_options(fuzz_support INTERFACE -fsanitize=fuzzer)
+else()
+  target_sources(fuzz_support PRIVATE mutate.c)
+endif()
+add_custom_target(fuzzers)
 file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
 foreach(source ${targets})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE fuzz_support)
+  add_dependencies(fuzzers ${name})
 endforeach()

@@ -4,9 +4,8 @@
 #include "base/rng.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
-#define MAX_BYTES 4096
+#define MAX_BYTES (32 * KIB)
 
 typedef struct {
     uint8_t bytes[MAX_BYTES];
@@ -26,6 +25,20 @@ static void splice(input *into, const input *from, rng *random) {
     into->size += added - removed;
 }
 
+/* Binary formats survive only a change that moves nothing. */
+static void change_a_byte(input *changed, rng *random) {
+    if (changed->size)
+        changed->bytes[rng_below(random, changed->size)] ^= 1u << rng_below(random, 8);
+}
+
+/* On a copy of the exact size, so that ASan sees a read past its end. */
+static void run(const input *given) {
+    uint8_t *copy = malloc(MAX(given->size, 1));
+    REQUIRE(copy);
+    LLVMFuzzerTestOneInput(memcpy(copy, given->bytes, given->size), given->size);
+    free(copy);
+}
+
 int main(int argc, char **argv) {
     if (argc < 3)
         return 2;
@@ -33,19 +46,21 @@ int main(int argc, char **argv) {
     input *seeds = calloc(n, sizeof *seeds);
     for (uint32_t i = 0; i < n; i++) {
         FILE *file = fopen(argv[i + 2], "rb");
-        if (!file || !seeds)
-            abort();
+        REQUIRE(file && seeds);
         seeds[i].size = (uint32_t)fread(seeds[i].bytes, 1, MAX_BYTES, file);
         fclose(file);
-        LLVMFuzzerTestOneInput(seeds[i].bytes, seeds[i].size);
+        run(&seeds[i]);
     }
     rng random = {1};
     for (unsigned long round = strtoul(argv[1], NULL, 10); round > 0; round--) {
         input changed = seeds[rng_below(&random, n)];
         do {
-            splice(&changed, &seeds[rng_below(&random, n)], &random);
+            if (round % 3 == 0)
+                change_a_byte(&changed, &random);
+            else
+                splice(&changed, &seeds[rng_below(&random, n)], &random);
         } while (rng_below(&random, 3) == 0);
-        LLVMFuzzerTestOneInput(changed.bytes, changed.size);
+        run(&changed);
     }
     free(seeds);
     return 0;

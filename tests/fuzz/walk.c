@@ -3,36 +3,28 @@
 #include "base/rng.h"
 #include "text/matcher.h"
 
-#include <stdlib.h>
-
-#define MEMORY_BYTES (4 * MIB)
 #define STEPS 24
 
 static tokenizer *vocabulary;
 static matcher *walker;
 static carver carved;
-static arena memory;
 
 static void set_up(void) {
     diag d;
     gguf *file = NULL;
-    const char *path = getenv("KEEL_FUZZ_VOCABULARY");
-    if (!path || gguf_open(path, &file, &d) != OK || tokenizer_load(file, &vocabulary, &d) != OK)
-        abort();
+    REQUIRE(gguf_open("vocabulary.gguf", &file, &d) == OK);
+    REQUIRE(tokenizer_load(file, &vocabulary, &d) == OK);
     gguf_close(file);
     matcher_carve(&carved, vocabulary);
-    if (carver_commit(&carved, &d) != OK || arena_create(&memory, MEMORY_BYTES, &d) != OK)
-        abort();
+    REQUIRE(carver_commit(&carved, &d) == OK);
     walker = matcher_carve(&carved, vocabulary);
     matcher_init(walker);
-    json_bind(&memory);
 }
 
 grammar_builder fuzz_builder(size_t salt) {
     if (!vocabulary)
         set_up();
-    memory = arena_over(memory.base, salt % 8 ? MEMORY_BYTES : 16 * (salt * 997 % 4096));
-    return (grammar_builder){.memory = &memory, .tokenizer = vocabulary};
+    return (grammar_builder){.memory = fuzz_arena(salt), .tokenizer = vocabulary};
 }
 
 str fuzz_walk(grammar_builder *b, expr root, uint64_t seed) {
@@ -51,8 +43,7 @@ str fuzz_walk(grammar_builder *b, expr root, uint64_t seed) {
         if (step % 3 == 2 && matcher_allows(walker, '"'))
             token = '"';
         matcher_load(walker, c);
-        if (!matcher_allows(walker, token))
-            abort();
+        REQUIRE(matcher_allows(walker, token));
         if (tokenizer_ends_generation(vocabulary, token))
             return text.failed ? (str){0} : strbuf_str(&text);
         strbuf_add(&text, tokenizer_piece(vocabulary, token));
