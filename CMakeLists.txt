@@ -32,7 +32,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig)
 if(PKG_CONFIG_FOUND)
   pkg_check_modules(LIBS IMPORTED_TARGET
-    jansson libpcre2-8 libutf8proc libmicrohttpd libcurl libedit zlib)
+    jansson libpcre2-8 libutf8proc libmicrohttpd libcurl libedit zlib nettle)
 endif()
 if(NOT LIBS_FOUND)
   message(FATAL_ERROR "pkg-config or a library named above is missing; `make setup` installs it.")

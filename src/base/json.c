@@ -1,5 +1,7 @@
 #include "base/json.h"
 
+#include "base/encoding.h"
+
 #include <assert.h>
 #include <pthread.h>
 #include <setjmp.h>
@@ -46,10 +48,8 @@ json_t *json_load(str text, size_t flags, json_error_t *error) {
 }
 
 status json_parse(str text, const char *what, json_t **value, diag *d) {
-    if (text.length >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
-        text = (str){text.data + 3, text.length - 3};
     json_error_t error = {0};
-    *value = json_load(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
+    *value = json_load(without_byte_order_mark(text), JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
     if (bound->exhausted)
         return fail(d, ERR_MEMORY, "%s is too large to parse in %zu KiB", what,
                     (size_t)(bound->capacity / KIB));

@@ -1,5 +1,6 @@
 #include "base/str.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <utf8proc.h>
@@ -14,6 +15,14 @@ bool is_utf8(str text) {
         at += (size_t)bytes;
     }
     return true;
+}
+
+str trim_space(str text) {
+    while (text.length && isspace((unsigned char)text.data[0]))
+        text = (str){text.data + 1, text.length - 1};
+    while (text.length && isspace((unsigned char)text.data[text.length - 1]))
+        text.length--;
+    return text;
 }
 
 /* Makes room for `extra` more bytes and the closing NUL. */

@@ -32,7 +32,14 @@ static inline bool str_is(str a, const char *text) {
     return str_equal(a, str_from(text));
 }
 
+static inline bool str_starts_with(str text, const char *prefix) {
+    return text.length >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
+}
+
 bool is_utf8(str text);
+
+/* Without ASCII white space at either end. */
+str trim_space(str text);
 
 /* Start one as `strbuf b = {.memory = a}`. Running out of room sets `failed` and makes later
  * appends do nothing, so one check at the end is enough. The text always ends in a NUL. */

@@ -37,8 +37,8 @@ static status read_line(str line, arena *memory, ini_entry *entry, diag *d) {
         entry->key = keep(memory, line.data, equals);
         entry->value = keep(memory, equals + 1, end);
     } else {
-        return fail(d, ERR_INPUT, "cannot read '%.*s'; write [NAME] or KEY = VALUE",
-                    (int)MIN(line.length, 64), line.data);
+        /* The line is not quoted, since it may hold a token or a key. */
+        return fail(d, ERR_INPUT, "cannot read the line; write [NAME] or KEY = VALUE");
     }
     if (memory->exhausted)
         return fail(d, ERR_INPUT, "there is no room for the file; shorten it");
@@ -49,7 +49,7 @@ static status read_line(str line, arena *memory, ini_entry *entry, diag *d) {
 
 status ini_read(const char *path, arena *memory, ini_file *file, diag *d) {
     str text;
-    TRY(user_file_text(path, MAX_INI_BYTES, memory, &text, d));
+    TRY(user_file_setting(path, MAX_INI_BYTES, memory, &text, d));
     size_t lines = 1;
     for (const char *c = text.data; *c; c++)
         lines += c[0] == '\n' && c[1] != '\n';

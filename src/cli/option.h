@@ -85,8 +85,8 @@ MUST_USE status option_split(const char *text, bool ranges, arena *memory, strin
 void *option_grow(arena *memory, const void *items, size_t count, size_t item_bytes, diag *d);
 
 option_setter set_switch, set_tristate, set_integer, set_real, set_reciprocal, set_text,
-    set_text_from_file, set_choice, set_constant, set_anything, set_neutral, set_texts, add_texts,
-    add_numbers, add_pair;
+    set_text_from_file, set_template_from_file, set_choice, set_constant, set_anything, set_neutral,
+    set_texts, add_texts, add_numbers, add_pair;
 option_setter set_model, set_repo, set_device, set_gpu_layers, set_cache_type, set_slots,
     set_margin, set_template_kwargs, set_reasoning_format, add_logit_bias, add_keys_from_file,
     add_overrides;

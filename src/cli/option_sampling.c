@@ -55,13 +55,15 @@ static status add_breaker(const option *o, const char *text, settings *s, diag *
 /* With `min` set, the value names a file. */
 static status read_source(const option *o, const char *text, settings *s, str *source, diag *d) {
     *source = str_from(text);
-    return o->min > 0 ? user_file_text(text, MAX_GRAMMAR_FILE_BYTES, s->memory, source, d) : OK;
+    return o->min > 0 ? user_file_setting(text, MAX_GRAMMAR_FILE_BYTES, s->memory, source, d) : OK;
 }
 
 static status set_grammar(const option *o, const char *text, settings *s, diag *d) {
     str gbnf;
     TRY(read_source(o, text, s, &gbnf, d));
     const char *flag = o->min > 0 ? "--grammar-file" : "--grammar";
+    if (o->min > 0 && gbnf.length == 0)
+        log_warn("%s is empty, so answers follow no grammar; name a GBNF file", text);
     s->grammar = (grammar_source){.field = gbnf.length ? flag : NULL, .gbnf = gbnf};
     return OK;
 }

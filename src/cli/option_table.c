@@ -183,7 +183,7 @@ static const option chat[] = {
     {"--chat-template", "JINJA", "LLAMA_ARG_CHAT_TEMPLATE", CHATS,
      "a template's text, or chatml (default: the model's own)", TEXT(chat_template)},
     {"--chat-template-file", "FILE", "LLAMA_ARG_CHAT_TEMPLATE_FILE", CHATS, "the same, from a file",
-     FIELD(set_text_from_file, chat_template)},
+     FIELD(set_template_from_file, chat_template)},
     {"--chat-template-kwargs", "JSON", "LLAMA_ARG_CHAT_TEMPLATE_KWARGS", CHATS,
      "an object of variables for the template", .set = set_template_kwargs},
     {"-rea --reasoning", "[on|off|auto]", "LLAMA_ARG_REASONING", CHATS,

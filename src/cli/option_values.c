@@ -200,6 +200,14 @@ status set_text_from_file(const option *o, const char *text, settings *s, diag *
     return set_text(o, content.data, s, d);
 }
 
+status set_template_from_file(const option *o, const char *text, settings *s, diag *d) {
+    str content;
+    TRY(user_file_setting(text, MAX_TEXT_FILE_BYTES, s->memory, &content, d));
+    if (content.length == 0)
+        return fail(d, ERR_INPUT, "%s is empty; name a Jinja file, or leave the flag out", text);
+    return set_text(o, content.data, s, d);
+}
+
 status set_choice(const option *o, const char *text, settings *s, diag *d) {
     int32_t index = find_choice(o->choices, text);
     if (index < 0)
@@ -271,7 +279,7 @@ status add_pair(const option *o, const char *text, settings *s, diag *d) {
 status add_keys_from_file(const option *o, const char *text, settings *s, diag *d) {
     (void)o;
     str content;
-    TRY(user_file_text(text, MAX_TEXT_FILE_BYTES, s->memory, &content, d));
+    TRY(user_file_setting(text, MAX_TEXT_FILE_BYTES, s->memory, &content, d));
     string_list *keys = &s->server.api_keys;
     size_t before = keys->count;
     str line;

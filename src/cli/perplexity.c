@@ -1,5 +1,6 @@
 /* Follows llama-perplexity's method, so that the figures compare: the text is cut into chunks,
  * each is read from an empty cache, and only its second half is scored. */
+#include "base/encoding.h"
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/load.h"
@@ -45,6 +46,8 @@ static status read_corpus(const settings *s, const char *model_path, corpus *c, 
     TRY(arena_create(&memory, 2 * MAX_TEXT_BYTES, d));
     str text;
     status result = user_file_bytes(s->file, MAX_TEXT_BYTES, &memory, &text, d);
+    if (result == OK && is_utf16(text)) /* Other files are scored byte for byte, as in llama.cpp. */
+        result = decode_text(s->file, &memory, &text, d);
     if (result == OK)
         result = tokenize(s, model_path, text, c, d);
     arena_destroy(&memory);

@@ -1,6 +1,9 @@
 #include "cli/user_file.h"
 
-#include <ctype.h>
+#include "base/encoding.h"
+#include "format/input.h"
+#include "format/mishap.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -25,7 +28,7 @@ status user_file_bytes(const char *path, size_t limit, arena *memory, str *conte
     bool from_stdin = strcmp(path, "-") == 0;
     int fd = from_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return fail(d, ERR_IO, "cannot open %s: %s; check the path", path, strerror(errno));
+        return input_unopenable(path, d);
     strbuf buffer = {.memory = memory};
     status result = read_all(fd, from_stdin ? "stdin" : path, limit, &buffer, d);
     if (!from_stdin)
@@ -37,25 +40,24 @@ status user_file_bytes(const char *path, size_t limit, arena *memory, str *conte
 status user_file_text(const char *path, size_t limit, arena *memory, str *content, diag *d) {
     str raw;
     TRY(user_file_bytes(path, limit, memory, &raw, d));
-    if (memchr(raw.data, '\0', raw.length))
-        return fail(d, ERR_FORMAT, "%s is not UTF-8 text; save it as UTF-8", path);
+    TRY(decode_text(path, memory, &raw, d));
     strbuf text = {.memory = memory};
-    bool marked = raw.length >= 3 && memcmp(raw.data, "\xef\xbb\xbf", 3) == 0;
-    const char *rest = raw.data + (marked ? 3 : 0);
+    const char *rest = raw.data;
     for (const char *end; (end = strstr(rest, "\r\n")); rest = end + 1)
         strbuf_add(&text, (str){rest, (size_t)(end - rest)});
     strbuf_puts(&text, rest);
     if (text.failed)
         return fail(d, ERR_MEMORY, "there is no room to read %s; name fewer or shorter files",
                     path);
+    if (!strchr(text.data, '\n')) { /* Its lines may end in CR alone. */
+        for (char *c = text.data; (c = strchr(c, '\r'));)
+            *c = '\n';
+    }
     *content = strbuf_str(&text);
     return OK;
 }
 
-str trim_space(str text) {
-    while (text.length && isspace((unsigned char)text.data[0]))
-        text = (str){text.data + 1, text.length - 1};
-    while (text.length && isspace((unsigned char)text.data[text.length - 1]))
-        text.length--;
-    return text;
+status user_file_setting(const char *path, size_t limit, arena *memory, str *content, diag *d) {
+    TRY(user_file_text(path, limit, memory, content, d));
+    return mishap_by_contents(path, *content, d);
 }

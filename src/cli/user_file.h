@@ -8,11 +8,12 @@
 MUST_USE status user_file_bytes(const char *path, size_t limit, arena *memory, str *content,
                                 diag *d);
 
-/* The same for UTF-8 text as editors save it: a byte order mark and the CR of each CRLF go. */
+/* The same for text as editors save it. It comes as UTF-8, with LF at the ends of its lines. */
 MUST_USE status user_file_text(const char *path, size_t limit, arena *memory, str *content,
                                diag *d);
 
-/* Without white space at either end. */
-str trim_space(str text);
+/* The same for text that is no prompt, and so cannot be a web page or an error message. */
+MUST_USE status user_file_setting(const char *path, size_t limit, arena *memory, str *content,
+                                  diag *d);
 
 #endif

@@ -1,6 +1,8 @@
 #include "format/folder.h"
 
+#include "base/encoding.h"
 #include "format/input.h"
+#include "format/mishap.h"
 
 #include <limits.h>
 #include <math.h>
@@ -41,9 +43,9 @@ static status read_text(const model_folder *f, const input_file *file, str *text
     if (!bytes)
         return ERR_MEMORY;
     TRY(input_read(file, 0, bytes, file->size, d));
-    size_t mark = file->size >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    *text = (str){bytes + mark, file->size - mark};
-    return input_refuse_stand_in(file, bytes, file->size, d);
+    *text = (str){bytes, file->size};
+    TRY(mishap_by_contents(file->path, *text, d));
+    return decode_text(file->path, f->memory, text, d);
 }
 
 status folder_text(const model_folder *f, const char *name, str *text, diag *d) {

@@ -18,7 +18,7 @@ MUST_USE status folder_path(const model_folder *f, const char *name, const char 
 /* True for a broken link too, so that reading it reports what is wrong. */
 bool folder_has(const model_folder *f, const char *name);
 
-/* Without a byte order mark. */
+/* As UTF-8, without a byte order mark. */
 MUST_USE status folder_text(const model_folder *f, const char *name, str *text, diag *d);
 
 /* A JSON object. The optional form gives NULL if the file is absent. */

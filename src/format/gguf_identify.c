@@ -1,6 +1,8 @@
 /* Tells a GGUF file from the other things that people pass as one. */
 #include "format/gguf_header.h"
 
+#include "format/mishap.h"
+
 static status check_version(const input_file *f, uint32_t version, diag *d) {
     if (version == 2 || version == 3)
         return OK;
@@ -34,7 +36,7 @@ static bool is_safetensors(const char *start) {
 }
 
 status gguf_identify(const input_file *f, diag *d) {
-    char start[256] = {0};
+    char start[MISHAP_START_BYTES] = {0};
     size_t bytes = MIN(f->size, sizeof start);
     TRY(input_read(f, 0, start, bytes, d));
     if (memcmp(start, "GGUF", MIN(bytes, 4)) == 0) {
@@ -43,7 +45,8 @@ status gguf_identify(const input_file *f, diag *d) {
         /* The parser reports a file that is too short to have a version. */
         return bytes < 8 ? OK : check_version(f, version, d);
     }
-    TRY(input_refuse_stand_in(f, start, bytes, d));
+    TRY(mishap_by_name(f->path, d));
+    TRY(mishap_by_contents(f->path, (str){start, bytes}, d));
     if (is_old_ggml(start))
         return fail(d, ERR_FORMAT, "%s is in the old GGML format; get a GGUF file of the model",
                     f->path);

@@ -1,13 +1,12 @@
 #include "format/input.h"
 
 #include "base/watchdog.h"
+#include "format/mishap.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -26,10 +25,19 @@ static status measure(input_file *f, diag *d) {
     if (!S_ISREG(info.st_mode))
         return fail(d, ERR_IO, "%s is not a regular file; give the path of a file on disk",
                     f->path);
-    if (info.st_size == 0)
-        return fail(d, ERR_FORMAT, "%s is empty; download it again", f->path);
     f->size = (uint64_t)info.st_size;
-    return OK;
+    if (f->size > 0)
+        return mishap_in_progress(f->path, d);
+    TRY(mishap_by_name(f->path, d));
+    return fail(d, ERR_FORMAT, "%s is empty; download it again", f->path);
+}
+
+status input_unopenable(const char *path, diag *d) {
+    int error = errno;
+    if (error == ENOENT)
+        TRY(mishap_by_name(path, d));
+    return fail(d, ERR_IO, "cannot open %s: %s; check %s", path, strerror(error),
+                error == EACCES ? "its permissions" : "the path");
 }
 
 status input_open(input_file *f, const char *path, diag *d) {
@@ -39,8 +47,7 @@ status input_open(input_file *f, const char *path, diag *d) {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     watch_end(outer);
     if (fd < 0)
-        return fail(d, ERR_IO, "cannot open %s: %s; check %s", path, strerror(errno),
-                    errno == EACCES ? "its permissions" : "the path");
+        return input_unopenable(path, d);
     *f = (input_file){.path = path, .fd = fd};
     status result = measure(f, d);
     if (result != OK)
@@ -76,37 +83,9 @@ status input_read(const input_file *f, uint64_t offset, void *out, size_t bytes,
 }
 
 status input_truncated(const input_file *f, uint64_t needed, diag *d) {
+    TRY(mishap_by_name(f->path, d));
     return fail(d, ERR_FORMAT,
                 "%s is truncated: %" PRIu64 " of its %" PRIu64
                 " bytes are missing; download it again",
                 f->path, needed - f->size, needed);
-}
-
-static bool begins_with(const char *text, size_t length, const char *prefix) {
-    return length >= strlen(prefix) && strncasecmp(text, prefix, strlen(prefix)) == 0;
-}
-
-status input_refuse_stand_in(const input_file *f, const char *start, size_t bytes, diag *d) {
-    size_t skip = begins_with(start, bytes, "\xef\xbb\xbf") ? 3 : 0;
-    while (skip < bytes && isspace((unsigned char)start[skip]))
-        skip++;
-    const char *text = start + skip;
-    size_t length = bytes - skip;
-    if (begins_with(text, length, "version https://git-lfs"))
-        return fail(
-            d, ERR_FORMAT,
-            "%s is a Git LFS pointer, not the file itself; run `git lfs pull` in its folder",
-            f->path);
-    if (begins_with(text, length, "<!doctype") || begins_with(text, length, "<html") ||
-        begins_with(text, length, "<?xml"))
-        return fail(d, ERR_FORMAT,
-                    "%s is a web page (HTML), not a model; download from the file's direct link "
-                    "(/resolve/ in place of /blob/), or use -hf",
-                    f->path);
-    if (begins_with(text, length, "{\"error\"") || begins_with(text, length, "Entry not found") ||
-        begins_with(text, length, "Invalid username") || begins_with(text, length, "Access to "))
-        return fail(d, ERR_FORMAT,
-                    "%s holds a server's error message, not a model; read it, then download again",
-                    f->path);
-    return OK;
 }

@@ -17,6 +17,9 @@ typedef struct {
 MUST_USE status input_open(input_file *f, const char *path, diag *d);
 void input_close(input_file *f); /* takes a zeroed or closed one too */
 
+/* The error for errno after a failed open. */
+status input_unopenable(const char *path, diag *d);
+
 /* All of the bytes, or an error. */
 MUST_USE status input_read(const input_file *f, uint64_t offset, void *out, size_t bytes, diag *d);
 
@@ -26,10 +29,5 @@ status input_unreadable(const input_file *f, diag *d);
 
 /* The error for a file that should be `needed` bytes long and is shorter. */
 status input_truncated(const input_file *f, uint64_t needed, diag *d);
-
-/* Fails if the file is one of the stand-ins that a failed download leaves: a web page, a server's
- * message or a Git LFS pointer. `start` holds its first bytes. */
-MUST_USE status input_refuse_stand_in(const input_file *f, const char *start, size_t bytes,
-                                      diag *d);
 
 #endif

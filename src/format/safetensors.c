@@ -1,5 +1,7 @@
 #include "format/safetensors.h"
 
+#include "format/mishap.h"
+
 #include <assert.h>
 
 #define SINGLE_FILE "model.safetensors"
@@ -12,10 +14,10 @@ typedef struct {
 } header;
 
 static status read_header(const model_folder *folder, const input_file *file, header *h, diag *d) {
-    char start[256] = {0};
+    char start[MISHAP_START_BYTES] = {0};
     size_t bytes = MIN(file->size, sizeof start);
     TRY(input_read(file, 0, start, bytes, d));
-    TRY(input_refuse_stand_in(file, start, bytes, d));
+    TRY(mishap_by_contents(file->path, (str){start, bytes}, d));
     uint64_t length;
     memcpy(&length, start, sizeof length);
     if (length > MAX_HEADER || (bytes > sizeof length && start[sizeof length] != '{'))
@@ -90,7 +92,7 @@ static status list_shards(const model_folder *folder, json_t *names, diag *d) {
     TRY(folder_json(folder, INDEX_FILE, &index, d));
     json_object_foreach(json_object_get(index, "weight_map"), tensor, file) {
         str name = json_str(file);
-        if (name.length == 0 || strcspn(name.data, "/") != name.length)
+        if (name.length == 0 || strcspn(name.data, "/") != name.length || str_is(name, ".."))
             return fail(d, ERR_FORMAT,
                         INDEX_FILE " in %s puts %.80s in \"%.80s\", which is not a file of that "
                                    "folder; download it again",

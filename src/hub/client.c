@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "hub/cache.h"
+#include "hub/token.h"
 
 #include <ctype.h>
 #include <curl/curl.h>
@@ -10,12 +11,12 @@
 #include <strings.h>
 
 #define DEFAULT_ENDPOINT "https://huggingface.co"
-#define MAX_TOKEN 1024
 #define STALL_SECONDS 30
 #define HURRY_SECONDS 4L
 
 struct hub_client {
     CURL *curl;
+    char token[MAX_TOKEN_BYTES + 1];
     struct curl_slist *headers; /* the token, or NULL */
     const char *repo;
     char base_url[512];
@@ -52,43 +53,20 @@ static status read_endpoint(hub_client *c, diag *d) {
     return OK;
 }
 
-/* What `hf auth login` saved. MODEL_ENDPOINT may be another company's hub, so it gets none. */
-static const char *read_saved_token(char token[MAX_TOKEN]) {
-    if (hub_setting("MODEL_ENDPOINT") || hub_setting("HF_HUB_DISABLE_IMPLICIT_TOKEN"))
-        return NULL;
-    char home[PATH_MAX];
-    char path[PATH_MAX];
-    if (hub_setting("HF_TOKEN_PATH"))
-        snprintf(path, sizeof path, "%s", hub_setting("HF_TOKEN_PATH"));
-    else if (cache_hf_home(home))
-        snprintf(path, sizeof path, "%s/token", home);
-    else
-        return NULL;
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return NULL;
-    const char *line = fgets(token, MAX_TOKEN, file);
-    fclose(file);
-    return line;
-}
-
-static status add_token(hub_client *c, const char *token, diag *d) {
-    char saved[MAX_TOKEN];
-    if (!token || !*token)
-        token = hub_setting("HF_TOKEN") ? hub_setting("HF_TOKEN") : read_saved_token(saved);
-    size_t length = token ? strlen(token) : 0;
-    while (length > 0 && isspace((uint8_t)token[length - 1]))
-        length--;
-    if (length == 0)
+static status add_token(hub_client *c, const char *given, diag *d) {
+    TRY(token_find(given, c->token, d));
+    if (!c->token[0])
         return OK;
-    for (size_t i = 0; i < length; i++) {
-        if (token[i] <= ' ' || token[i] > '~' || i == MAX_TOKEN)
-            return fail(d, ERR_INPUT, "the Hugging Face token is malformed; copy it again");
-    }
-    char header[MAX_TOKEN + 32];
-    snprintf(header, sizeof header, "Authorization: Bearer %.*s", (int)length, token);
+    char header[sizeof c->token + 32];
+    snprintf(header, sizeof header, "Authorization: Bearer %s", c->token);
     c->headers = curl_slist_append(NULL, header);
     return c->headers ? OK : fail(d, ERR_MEMORY, "no memory to start a download; free some");
+}
+
+/* They go into a message, so they are dropped if they quote the token. */
+static void keep_refusal(hub_client *c, str words) {
+    if (!c->token[0] || !memmem(words.data, words.length, c->token, strlen(c->token)))
+        snprintf(c->refusal, sizeof c->refusal, "%.*s", STR_ARG(words));
 }
 
 /* The value of the header `name` (with its colon), or NULL if `line` is another. */
@@ -147,7 +125,7 @@ static size_t on_header(char *data, size_t size, size_t count, void *context) {
         read_link(t, value);
     value = header_value(line, "X-Error-Message:");
     if (value)
-        snprintf(c->refusal, sizeof c->refusal, "%s", value);
+        keep_refusal(c, str_from(value));
     value = header_value(line, "X-Error-Code:");
     if (value)
         c->is_gated = strcmp(value, "GatedRepo") == 0;
@@ -163,7 +141,7 @@ static size_t on_body(char *data, size_t size, size_t count, void *context) {
     str bytes = {data, size * count};
     if (!is_success(c->request->http_status)) {
         if (!c->refusal[0] && bytes.length > 0 && data[0] != '<')
-            snprintf(c->refusal, sizeof c->refusal, "%.*s", STR_ARG(bytes));
+            keep_refusal(c, bytes);
         return 0;
     }
     c->received = c->request->receive(c->request, bytes, c->problem);

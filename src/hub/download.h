@@ -6,7 +6,7 @@
 #include "hub/client.h"
 
 /* Puts every file of `wanted` into its commit's snapshot, in order, and fetches only the bytes that
- * the cache lacks. A failure leaves what has arrived as HASH.incomplete, for the next call. */
+ * the cache lacks. */
 MUST_USE status download_files(hub_client *client, const repo_cache *cache, const repo_name *name,
                                const repo_listing *wanted, diag *d);
 

@@ -94,7 +94,7 @@ class Handler(BaseHTTPRequestHandler):
             headers |= {"Location": f"{hub.cdn_url}/{escaped}", "X-Linked-Size": len(data)}
             self.answer(302, b"Found", headers)
         else:
-            self.answer(200, data, headers)
+            self.answer(200, hub.edit_small_file(data), headers)
 
 
 class Listener(ThreadingHTTPServer):
@@ -116,6 +116,7 @@ class MockHub:
     faults: functions of (handler, data), each of which answers one request for a large file
     outage: a function of (handler) that answers every request to the hub itself
     edit_entry: changes each entry of the list of files
+    edit_small_file: changes each file that is not large, on its way out
     """
 
     def __init__(self, tls=None):
@@ -125,6 +126,7 @@ class MockHub:
         self.faults = deque()
         self.outage = None
         self.edit_entry = lambda entry: entry
+        self.edit_small_file = lambda data: data
         self.closing = threading.Event()
         self.front, self.cdn = Listener(self, tls), Listener(self, tls)
         self.url, self.cdn_url = self.front.url, self.cdn.url

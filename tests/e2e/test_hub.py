@@ -300,6 +300,80 @@ def test_failed_write_loses_nothing(hub, user):
     assert hub.downloads()[-1].range == "bytes=70000-"
 
 
+def test_disk_that_fills_up_loses_nothing(hub, user, tmp_path):
+    """The cache is a disk of 1 MiB, on which another file takes the room once it is checked."""
+    own_disk = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=1m x "$0" && echo && cat']
+    if not shutil.which("unshare"):
+        pytest.skip("the unshare program is absent")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([*own_disk, tmp_path], **pipes) as holder:
+        disk = Path(f"/proc/{holder.pid}/root{tmp_path}")
+        if not holder.stdout.readline() or not os.access(disk, os.W_OK):
+            pytest.skip("this user may not mount a file system")
+
+        def crowd_out(request, data):
+            (disk / "other").write_bytes(bytes(900_000))
+            request.serve(data)
+
+        hub.faults.append(crowd_out)
+        user.env["LLAMA_CACHE"], user.folder = str(disk), disk / user.folder.name
+        assert "No space left on device; free some space" in user.is_refused()
+        [(name, kept)] = user.blobs().items()
+        assert name.endswith(".incomplete") and kept and DATA.startswith(kept)
+        assert "MiB more, but only" in user.is_refused()
+        (disk / "other").unlink()
+        assert user.gets().read_bytes() == DATA
+        assert hub.downloads()[-1].range == f"bytes={len(kept)}-"
+
+
+# Hashes
+
+
+def spoilt(data):
+    return data[:-1] + bytes([data[-1] ^ 1])
+
+
+def test_large_file_with_the_wrong_hash_is_not_kept(hub, user):
+    hub.faults += [cut_after(1000), lambda request, data: request.serve(spoilt(data))]
+    assert f"{MODEL} does not have the hash that the hub lists" in user.is_refused()
+    assert user.blobs() == {}
+    assert "not in the cache" in user.is_refused(REPO, "--offline")
+    assert user.gets().read_bytes() == DATA
+
+
+def test_small_file_with_the_wrong_hash_is_not_kept(hub, user):
+    hub.files, hub.edit_small_file = checkpoint(), spoilt
+    assert "config.json does not have the hash" in user.is_refused()
+    assert user.blobs() == {}
+
+
+def test_wrong_update_leaves_the_cached_model_in_use(hub, user):
+    path = user.gets()
+    hub.commit, hub.files[MODEL] = "2" * 40, b"newer"
+    hub.faults.append(lambda request, data: request.serve(spoilt(data)))
+    assert user.gets() == user.gets(REPO, "--offline") == path
+    assert path.read_bytes() == DATA
+
+
+@pytest.mark.parametrize(
+    ("left", "ranges"),
+    [
+        (DATA, []),
+        (DATA[:200_000], ["bytes=200000-"]),
+        (bytes(200_000), ["bytes=200000-", None]),
+        (spoilt(DATA), [None]),
+    ],
+    ids=["whole", "sound", "zeros", "one bit"],
+)
+def test_what_an_earlier_run_left_is_checked_too(hub, user, left, ranges):
+    partial = user.folder / "blobs" / f"{hub.blob_name(MODEL)}.incomplete"
+    partial.parent.mkdir(parents=True)
+    partial.write_bytes(left)
+    user.gets()
+    assert user.blobs() == {hub.blob_name(MODEL): DATA}
+    assert [seen.range for seen in hub.downloads()] == ranges
+
+
 # The network
 
 
@@ -340,6 +414,16 @@ def test_killed_download_resumes(hub, user):
 @pytest.mark.parametrize("fault", [lambda request, data: request.answer(200, data), refusal(416)])
 def test_server_without_ranges(hub, user, fault):
     hub.faults += [cut_after(1000), fault]
+    assert user.gets().read_bytes() == DATA
+
+
+@pytest.mark.parametrize(("first", "end"), [(500, len(DATA)), (1000, 2000)], ids=["more", "less"])
+def test_server_with_ranges_of_its_own(hub, user, first, end):
+    headers = {"Content-Range": f"bytes {first}-{end - 1}/{len(DATA)}"}
+    hub.faults += [
+        cut_after(1000),
+        lambda request, _: request.answer(206, DATA[first:end], headers),
+    ]
     assert user.gets().read_bytes() == DATA
 
 
@@ -395,6 +479,29 @@ def test_token_goes_to_the_hub_alone(hub, user):
     assert tokens_sent(MODEL_ENDPOINT=hub.url) == {None}
     assert tokens_sent(HF_TOKEN="set") == {"Bearer set"}
     assert tokens_sent("--token", "given", HF_TOKEN="set") == {"Bearer given"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_saved_token_as_windows_writes_it(hub, user, tmp_path, encoding):
+    (tmp_path / "token").write_text("saved\r\n", encoding=encoding)
+    user.gets(env={"HF_TOKEN_PATH": tmp_path / "token"})
+    assert hub.seen[0].token == "Bearer saved"
+
+
+def test_token_is_never_shown(hub, user):
+    def in_a_header(request):
+        request.answer(401, headers={"X-Error-Message": f"bad {request.headers['Authorization']}"})
+
+    def in_the_body(request):
+        request.answer(500, f"{'a' * 145} {request.headers['Authorization']}".encode())
+
+    for hub.outage, token in [
+        (in_a_header, "hf_key"),
+        (in_the_body, "hf_long_key"),
+        (None, "hf_ x"),
+    ]:
+        user.is_refused(REPO, "--token", token)
+        assert "hf_" not in user.log
 
 
 def test_endpoints(hub, user):
@@ -523,3 +630,10 @@ def test_what_cannot_be_converted_is_not_downloaded(hub, user):
     del hub.files["tokenizer.json"]
     assert "no tokenizer.json" in user.is_refused()
     assert hub.downloads() == []
+
+
+@pytest.mark.parametrize("name", ["../../../../out.safetensors", "/out.safetensors", "a\0b", ".."])
+def test_an_index_from_the_hub_names_no_other_file(hub, user, name):
+    hub.files = checkpoint()
+    hub.files["model.safetensors.index.json"] = json.dumps({"weight_map": {"a": name}}).encode()
+    assert "which is not a file of that folder" in user.is_refused()

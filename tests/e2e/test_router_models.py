@@ -134,8 +134,8 @@ def test_a_mistake_in_a_section_stops_only_its_model(serve, tiny_model, env, pre
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("[a\n", "line 1: cannot read '[a'"),
-        ("[a]\n\njinja\n", "line 3: cannot read 'jinja'"),
+        ("[a\n", "line 1: cannot read the line"),
+        ("[a]\n\njinja\n", "line 3: cannot read the line"),
         ("[ ]", "has no name"),
         ("[*]\nngl = most", "line 2: ngl: expected a number of layers"),
         (f"[{'a' * 300}]", "over 255 bytes"),

@@ -1,5 +1,6 @@
 #include "chat/jinja/parser.h"
 
+#include "base/encoding.h"
 #include "chat/jinja/chars.h"
 #include "chat/jinja/jinja.h"
 
@@ -97,8 +98,8 @@ str parser_name(parser *p) {
 static str normalise(parser *p, str source) {
     char *text = parser_alloc(p, source.length + 1);
     size_t length = 0;
-    for (size_t i = chars_start_with(source, str_from("\xef\xbb\xbf")) ? 3 : 0; i < source.length;
-         i++) {
+    source = without_byte_order_mark(source);
+    for (size_t i = 0; i < source.length; i++) {
         if (source.data[i] == '\r')
             text[length++] = '\n';
         else if (source.data[i] != '\n' || i == 0 || source.data[i - 1] != '\r')
