@@ -66,10 +66,12 @@ static void leave_quietly(void) {
     _exit(1);
 }
 
-static _Noreturn void be_child(child_work *work, answer *a) {
+static _Noreturn void be_child(child_work *work, answer *a, pid_t parent) {
     own_answer = a;
     atexit(leave_quietly);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) /* It was killed before that. */
+        _exit(1);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0}); /* Dumping a driver's memory can take minutes. */
     int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
     if (nowhere >= 0)
@@ -168,11 +170,12 @@ static status cannot_start(const char *who, diag *d) {
 }
 
 static status run_child(child_work *work, answer *a, int patience_ms, const char *who, diag *d) {
+    pid_t parent = getpid();
     child c = {.pid = fork(), .answer = a, .patience = (uint64_t)patience_ms * MILLISECOND};
     if (c.pid < 0)
         return cannot_start(who, d);
     if (c.pid == 0)
-        be_child(work, a);
+        be_child(work, a, parent);
     TRY(await_end(&c, who, d));
     if (!a->answered)
         return fail(d, ERR_DEVICE, "%s crashed (%s); see dmesg, or update it", who,

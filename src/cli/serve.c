@@ -7,25 +7,34 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <sys/time.h>
 #include <unistd.h>
 
-/* Launchers kill a server that is still there five seconds after SIGTERM. */
-#define STOP_SECONDS 4
+/* Requests are ended within a second. What may take longer is a step, which nobody waits for. */
+#define STOP_MS 1500
 /* Taking a large model's memory cannot be cancelled, and no request is waiting to be ended. */
-#define LOADING_STOP_SECONDS 1
+#define LOADING_STOP_MS 800
 #define WATCH_INTERVAL (200 * MILLISECOND)
 
 static atomic_bool stopping;
-static atomic_bool port_open; /* until then there is nothing to put away */
+static atomic_bool port_open;  /* until then there is nothing to put away */
+static atomic_bool has_router; /* which repeats a signal that a service manager sent to all */
 static atomic_bool loaded;
 static atomic_bool broken;
 static diag breakage; /* written before `broken` is set */
 
+static void set_deadline(int ms) {
+    struct timeval delay = {.tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000L};
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value = delay}, NULL);
+}
+
 static void on_stop_signal(int number) {
     (void)number;
-    if (!port_open || atomic_exchange(&stopping, true))
+    bool is_second = atomic_exchange(&stopping, true);
+    if (!port_open || (is_second && !has_router))
         _exit(broken);
-    alarm(loaded ? STOP_SECONDS : LOADING_STOP_SECONDS);
+    if (!is_second)
+        set_deadline(loaded ? STOP_MS : LOADING_STOP_MS);
 }
 
 static void write_stderr(const char *text) {
@@ -40,13 +49,14 @@ static void on_deadline(int number) {
         write_stderr("error: ");
         write_stderr(breakage.text);
         write_stderr("\n");
-    } else if (loaded) {
-        write_stderr("warning: stopping took too long; exiting at once\n");
+    } else if (loaded && log_enabled(LOG_INFO)) {
+        write_stderr("the work under way takes too long to wait for; exiting\n");
     }
     _exit(broken);
 }
 
 static void handle_signals(void) {
+    has_router = is_routed();
     struct sigaction action = {.sa_handler = on_stop_signal, .sa_flags = SA_RESTART};
     sigaction(SIGTERM, &action, NULL);
     sigaction(SIGINT, &action, NULL);
@@ -61,7 +71,7 @@ static status watch_engine(engine *e, diag *d) {
         if (engine_health(e, d) != OK) {
             breakage = *d;
             broken = true;
-            alarm(STOP_SECONDS);
+            set_deadline(STOP_MS);
             return d->code;
         }
         struct timespec pause = clock_timespec(WATCH_INTERVAL);
@@ -160,7 +170,7 @@ static status serve_router(const settings *s, diag *d) {
         router_run(r, &stopping);
     server_stop(listener);
     router_destroy(r);
-    alarm(0);
+    set_deadline(0);
     return result;
 }
 
@@ -180,7 +190,7 @@ static status serve(settings *s, diag *d) {
     status result = load_check(s, &options, d);
     if (result == OK)
         result = serve_model(s, &http, &options, &model, d);
-    alarm(0);
+    set_deadline(0);
     chat_template_free(chat.template);
     return result;
 }

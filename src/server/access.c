@@ -37,15 +37,19 @@ bool key_is_accepted(string_list keys, const char *authorization, const char *ap
 
 typedef enum { HOST_NAME, HOST_ADDRESS, HOST_LOOPBACK } host_kind;
 
-/* Takes "name", "name:port" or "[address]:port". */
-static host_kind classify(const char *authority) {
+/* Takes "name", "name:port" or "[address]:port", perhaps with a path. */
+static str host_name(const char *authority) {
     bool bracketed = authority[0] == '[';
     const char *start = authority + bracketed;
-    size_t length = strcspn(start, bracketed ? "]" : ":");
+    return (str){start, strcspn(start, bracketed ? "]" : ":/")};
+}
+
+static host_kind classify(const char *authority) {
+    str name = host_name(authority);
     char host[256] = {0};
-    if (length >= sizeof host)
+    if (name.length >= sizeof host)
         return HOST_NAME;
-    memcpy(host, start, length);
+    memcpy(host, name.data, name.length);
 
     struct in6_addr v6;
     if (inet_pton(AF_INET6, host, &v6) == 1)
@@ -101,4 +105,40 @@ bool origin_is_allowed(string_list allowed, const char *origin, const char *host
         locals |= strcmp(entry, "localhost") == 0;
     }
     return locals && is_local(origin);
+}
+
+static bool same_name(str a, str b) {
+    return a.length == b.length && strncasecmp(a.data, b.data, a.length) == 0;
+}
+
+/* Nobody can register these, nor a name of one word, such as a container's. */
+static bool is_private(str name) {
+    static const char *const endings[] = {".local", ".internal", ".home.arpa", ".localdomain",
+                                          ".lan"};
+    for (size_t i = 0; i < COUNT(endings); i++) {
+        size_t length = MIN(strlen(endings[i]), name.length);
+        if (same_name((str){name.data + name.length - length, length}, str_from(endings[i])))
+            return true;
+    }
+    return !memchr(name.data, '.', name.length);
+}
+
+/* Ports do not count, since a proxy may drop or change them. */
+static bool is_listed(string_list origins, const char *authority) {
+    for (size_t i = 0; authority && i < origins.count; i++) {
+        const char *listed = web_authority(origins.items[i]);
+        if (strcmp(origins.items[i], "*") == 0 ||
+            (listed && same_name(host_name(listed), host_name(authority))))
+            return true;
+    }
+    return false;
+}
+
+bool host_is_trusted(const server_options *options, const char *host, const char *referer) {
+    if (!host || classify(host) != HOST_NAME)
+        return true;
+    str name = host_name(host);
+    return is_private(name) || same_name(name, str_from(options->host)) ||
+           is_listed(options->cors_origins, host) ||
+           is_listed(options->cors_origins, web_authority(referer));
 }

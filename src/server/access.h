@@ -10,6 +10,10 @@ bool key_is_accepted(string_list keys, const char *authorization, const char *ap
 /* Takes the Origin and Host headers. `allowed` is server_options.cors_origins. */
 bool origin_is_allowed(string_list allowed, const char *origin, const char *host);
 
+/* Whether the name that a browser called is one that no other site can have: an address, a name
+ * outside the public DNS, or one that the options give. Takes the Host and Referer headers. */
+bool host_is_trusted(const server_options *options, const char *host, const char *referer);
+
 /* Whether the page that calls came from the host that it calls. */
 bool origin_is_same(const char *origin, const char *host);
 

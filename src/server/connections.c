@@ -1,24 +1,49 @@
 #include "server/connections.h"
 
+#include "server/http_reply.h"
 #include "server/wait.h"
 
 #include <sys/socket.h>
 
 #define WATCH_INTERVAL (250 * MILLISECOND)
 #define CROWDED_IDLE_TIME SECOND
+#define ARRIVAL_TIME (5 * SECOND) /* the most from announcing a connection to adding it */
 
-static void close_silent(const connections *table) {
-    const server_options *options = &table->service->options;
-    uint64_t timeout = options->timeout_seconds ? options->timeout_seconds * SECOND : UINT64_MAX;
+/* A request that is arriving holds memory and a place in the queue, so it may not dawdle. */
+#define LONGEST_PAUSE (30 * SECOND)
+#define SLOWEST_BYTES_PER_SECOND (8 * KIB)
+
+static uint64_t silence_limit(const connections *table) {
+    uint32_t seconds = table->service->options.timeout_seconds;
+    return seconds ? seconds * SECOND : UINT64_MAX;
+}
+
+static uint64_t full_credit(const connections *table) {
+    uint64_t limit = silence_limit(table);
+    return limit == UINT64_MAX ? limit : MIN(limit, LONGEST_PAUSE);
+}
+
+static void cut_off(connection *c, const refusal *why) {
+    if (c->due)
+        http_reply_interject(c, why);
+    c->due = 0;
+    c->cut_off = true;
+    shutdown(c->socket, SHUT_RDWR); /* Its own thread wakes and cleans up. */
+}
+
+static void close_slow(const connections *table) {
+    static const refusal too_slow = {
+        .http_status = 408,
+        .message = "the request arrived too slowly; send it again, without a pause"};
     /* Connections that are only kept alive must not lock out /health. */
-    bool crowded = table->open > server_max_jobs(options);
+    bool crowded = table->open > server_max_jobs(&table->service->options);
     uint64_t now = clock_now();
-    for (uint32_t i = 0; i < table->count; i++) {
-        connection *c = &table->entries[i];
-        uint64_t limit = crowded && !c->busy ? CROWDED_IDLE_TIME : timeout;
+    for (connection *c = table->entries; c < table->entries + table->count; c++) {
+        uint64_t limit = crowded && !c->busy ? CROWDED_IDLE_TIME : silence_limit(table);
         uint64_t since = c->silent_since;
-        if (c->socket >= 0 && since && sat_add(since, limit) < now)
-            shutdown(c->socket, SHUT_RDWR); /* Its own thread wakes and cleans up. */
+        bool is_silent = since && sat_add(since, limit) < now;
+        if (c->socket >= 0 && (is_silent || (c->due && c->due < now)))
+            cut_off(c, &too_slow);
     }
 }
 
@@ -26,7 +51,7 @@ static void *watch(void *context) {
     connections *table = context;
     pthread_mutex_lock(&table->lock);
     while (!table->closing) {
-        close_silent(table);
+        close_slow(table);
         if (table->open)
             wait_at_most(&table->changed, &table->lock, WATCH_INTERVAL);
         else
@@ -37,6 +62,7 @@ static void *watch(void *context) {
 }
 
 static void free_table(connections *table) {
+    pthread_cond_destroy(&table->has_room);
     pthread_cond_destroy(&table->changed);
     pthread_mutex_destroy(&table->lock);
     arena_destroy(&table->memory);
@@ -52,6 +78,7 @@ status connections_create(connections *table, service *s, diag *d) {
         table->entries[i].socket = -1;
     pthread_mutex_init(&table->lock, NULL);
     pthread_cond_init(&table->changed, NULL);
+    pthread_cond_init(&table->has_room, NULL);
     int error = pthread_create(&table->watcher, NULL, watch, table);
     if (error) {
         free_table(table);
@@ -71,9 +98,31 @@ void connections_destroy(connections *table) {
     free_table(table);
 }
 
+/* Coming and going */
+
+bool connections_await_room(connections *table) {
+    pthread_mutex_lock(&table->lock);
+    if (table->open + table->arriving >= table->count)
+        wait_at_most(&table->has_room, &table->lock, CHECK_INTERVAL_MS * MILLISECOND);
+    /* The library does not tell of one that it had no memory for. */
+    if (clock_now() > table->last_arrival + ARRIVAL_TIME)
+        table->arriving = 0;
+    bool has_room = table->open + table->arriving < table->count;
+    pthread_mutex_unlock(&table->lock);
+    return has_room;
+}
+
+void connections_announce(connections *table) {
+    pthread_mutex_lock(&table->lock);
+    table->arriving++;
+    table->last_arrival = clock_now();
+    pthread_mutex_unlock(&table->lock);
+}
+
 connection *connections_add(connections *table, int socket) {
     connection *c = NULL;
     pthread_mutex_lock(&table->lock);
+    table->arriving -= table->arriving > 0;
     for (uint32_t i = 0; i < table->count && !c; i++) {
         if (table->entries[i].socket < 0)
             c = &table->entries[i];
@@ -81,7 +130,7 @@ connection *connections_add(connections *table, int socket) {
     if (c) {
         c->request = (request){.service = table->service, .socket = socket};
         c->socket = socket;
-        c->busy = false;
+        c->busy = c->cut_off = false;
         c->silent_since = clock_now();
         if (table->open++ == 0)
             pthread_cond_signal(&table->changed);
@@ -93,9 +142,37 @@ connection *connections_add(connections *table, int socket) {
 void connections_remove(connections *table, connection *c) {
     pthread_mutex_lock(&table->lock);
     c->socket = -1;
+    c->due = 0;
     table->open--;
+    pthread_cond_signal(&table->has_room);
     pthread_mutex_unlock(&table->lock);
 }
+
+/* A request's arrival */
+
+void connections_expect_request(connections *table, connection *c) {
+    c->credit = full_credit(table);
+    connections_expect_more(table, c);
+}
+
+bool connections_take_part(connections *table, connection *c, size_t bytes) {
+    pthread_mutex_lock(&table->lock);
+    uint64_t now = clock_now();
+    uint64_t left = c->due > now ? c->due - now : 0;
+    c->credit = MIN(sat_add(left, bytes * SECOND / SLOWEST_BYTES_PER_SECOND), full_credit(table));
+    c->due = c->silent_since = 0;
+    bool is_in_time = !c->cut_off;
+    pthread_mutex_unlock(&table->lock);
+    return is_in_time;
+}
+
+void connections_expect_more(connections *table, connection *c) {
+    pthread_mutex_lock(&table->lock);
+    c->due = sat_add(clock_now(), c->credit);
+    pthread_mutex_unlock(&table->lock);
+}
+
+/* Stopping */
 
 static bool any_busy(const connections *table) {
     for (uint32_t i = 0; i < table->count; i++) {
@@ -105,9 +182,19 @@ static bool any_busy(const connections *table) {
     return false;
 }
 
-void connections_drain(const connections *table, uint64_t timeout_ns) {
+void connections_drain(connections *table, uint64_t timeout_ns) {
+    if (!table->entries)
+        return;
     uint64_t until = clock_now() + timeout_ns;
     struct timespec pause = clock_timespec(5 * MILLISECOND);
     while (any_busy(table) && clock_now() < until)
         nanosleep(&pause, NULL);
+
+    static const refusal too_late = {.http_status = 503, .message = SHUTTING_DOWN};
+    pthread_mutex_lock(&table->lock);
+    for (connection *c = table->entries; c < table->entries + table->count; c++) {
+        if (c->due)
+            cut_off(c, &too_late);
+    }
+    pthread_mutex_unlock(&table->lock);
 }

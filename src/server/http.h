@@ -2,17 +2,20 @@
 #ifndef KEEL_SERVER_HTTP_H
 #define KEEL_SERVER_HTTP_H
 
-#include "server/connections.h"
+#include "server/acceptor.h"
 
-typedef struct MHD_Daemon http_daemon;
+typedef struct {
+    struct MHD_Daemon *daemon;
+    acceptor acceptor;
+} http_daemon;
 
 /* The most that one open connection holds: its table entry, its stack and its buffers. */
 uint64_t http_connection_bytes(void);
 
-/* Serves on `socket`, which it takes over if it succeeds. */
-MUST_USE status http_start(connections *table, int socket, http_daemon **daemon, diag *d);
+/* Serves on `socket`, which stays the caller's. `h` starts zeroed, and must not move. */
+MUST_USE status http_start(http_daemon *h, connections *table, int socket, diag *d);
 
-/* Cuts the connections that are left, and joins their threads. Takes NULL too. */
-void http_stop(http_daemon *daemon);
+/* Cuts the connections that are left, and joins their threads. Takes a failed one too. */
+void http_stop(http_daemon *h);
 
 #endif

@@ -4,22 +4,17 @@
 
 enum { VOCAB_TYPE_SPM = 1, VOCAB_TYPE_BPE = 2 }; /* llama.cpp's numbers */
 
-static void write_literal(const request *r, const void *subject, writer *w) {
-    (void)r;
-    write_raw(w, subject);
-}
-
 status handle_health(request *r, const json_t *body, diag *d) {
     (void)body;
     if (engine_health(r->service->model.engine, d) == OK)
-        return request_reply(r, write_literal, "{\"status\":\"ok\"}", d);
+        return request_reply_with(r, "{\"status\":\"ok\"}", d);
     request_refuse(r, 503, d->text);
     return OK;
 }
 
 status handle_lora_adapters(request *r, const json_t *body, diag *d) {
     (void)body;
-    return request_reply(r, write_literal, "[]", d);
+    return request_reply_with(r, "[]", d);
 }
 
 static void write_special(writer *w, const char *key, const tokenizer *vocabulary, token_id id) {
@@ -68,13 +63,6 @@ static void write_props(const request *r, const void *subject, writer *w) {
 status handle_props(request *r, const json_t *body, diag *d) {
     (void)body;
     return request_reply(r, write_props, NULL, d);
-}
-
-static void write_strings(writer *w, const char *key, string_list list) {
-    begin_array(w, key);
-    for (size_t i = 0; i < list.count; i++)
-        write_text(w, NULL, list.items[i]);
-    end_array(w);
 }
 
 static int vocab_type(const gguf *file) {

@@ -6,9 +6,16 @@
 #include <inttypes.h>
 #include <poll.h>
 
+bool request_switch(const request *r, const char *name, bool usual) {
+    const char *value = request_query(r, name);
+    if (!value || !*value)
+        return usual;
+    return strcmp(value, "0") != 0 && strcmp(value, "false") != 0;
+}
+
 status request_check(const request *r, diag *d) {
     if (r->service->stopping)
-        return fail(d, ERR_CANCELLED, "the server is shutting down");
+        return fail(d, ERR_CANCELLED, SHUTTING_DOWN);
     struct pollfd client = {.fd = r->socket, .events = POLLRDHUP};
     if (poll(&client, 1, 0) > 0)
         return fail(d, ERR_CANCELLED, "the client closed the connection");
@@ -54,63 +61,13 @@ status request_reply(request *r, reply_fn *write, const void *subject, diag *d) 
     return OK;
 }
 
-static unsigned http_status_of(status code) {
-    switch (code) {
-    case ERR_INPUT:
-    case ERR_UNSUPPORTED:
-    case ERR_CONTEXT:
-        return 400;
-    case ERR_MEMORY:
-        return 413;
-    case ERR_FULL:
-    case ERR_CANCELLED:
-        return 503;
-    default:
-        return 500;
-    }
+static void write_literal(const request *r, const void *text, writer *w) {
+    (void)r;
+    write_raw(w, text);
 }
 
-static const char *error_type(unsigned http_status) {
-    switch (http_status) {
-    case 401:
-        return "authentication_error";
-    case 403:
-        return "permission_error";
-    case 404:
-        return "not_found_error";
-    case 500:
-        return "server_error";
-    case 501:
-        return "not_supported_error";
-    case 503:
-        return "unavailable_error";
-    default:
-        return "invalid_request_error";
-    }
-}
-
-refusal refusal_from(const diag *error) {
-    return (refusal){http_status_of(error->code), error->text, error->code == ERR_CONTEXT};
-}
-
-void write_overflow_counts(writer *w, const request *r) {
-    write_int(w, "n_prompt_tokens", (int64_t)r->prompt_tokens);
-    write_int(w, "n_ctx", r->service->info->plan.slot_context);
-}
-
-void write_error(writer *w, const request *r, const refusal *why) {
-    begin_object(w, "error");
-    write_int(w, "code", why->http_status);
-    write_text(w, "message", why->message);
-    if (why->overflow) {
-        write_text(w, "type", "exceed_context_size_error");
-        write_overflow_counts(w, r);
-    } else {
-        write_text(w, "type", error_type(why->http_status));
-    }
-    end_object(w);
-    if (why->overflow) /* OpenAI's word for it; llama-server's clients need a number inside. */
-        write_text(w, "code", "context_length_exceeded");
+status request_reply_with(request *r, const char *json, diag *d) {
+    return request_reply(r, write_literal, json, d);
 }
 
 static void release(request *r) {
@@ -134,10 +91,7 @@ static void refuse(request *r, refusal why) {
     r->is_stream = false;
     r->content_type = NULL;
     r->out = (writer){.data = r->small, .capacity = sizeof r->small};
-    error_form *write = r->route && r->route->errors ? r->route->errors : write_error;
-    begin_object(&r->out, NULL);
-    write(&r->out, r, &why);
-    end_object(&r->out);
+    write_refusal(&r->out, r, &why);
 }
 
 void request_refuse(request *r, unsigned http_status, const char *message) {

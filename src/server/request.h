@@ -9,8 +9,8 @@
 #define KEEL_SERVER_REQUEST_H
 
 #include "server/budget.h"
+#include "server/refusal.h"
 #include "server/server.h"
-#include "server/writer.h"
 
 /* Totals as /metrics last gave them. */
 typedef struct {
@@ -20,8 +20,8 @@ typedef struct {
 /* What all requests share. */
 typedef struct {
     server_options options;
-    atomic_uint admitted; /* requests that count toward server_max_jobs */
-    atomic_bool stopping;
+    atomic_uint admitted;      /* requests that count toward server_max_jobs */
+    _Atomic uint64_t stopping; /* since when; 0 while it serves */
     scrape prompt_scrape, generate_scrape;
 
     atomic_bool ready; /* once it is true, the rest is set */
@@ -46,7 +46,7 @@ typedef struct feed {
 
 #define SMALL_BYTES (8 * KIB)
 
-typedef struct {
+struct request {
     service *service;
     int socket;
     struct MHD_Connection *link;
@@ -70,14 +70,18 @@ typedef struct {
     feed *feed;             /* likewise */
 
     char small[SMALL_BYTES]; /* a short body, then a short reply: these never wait for memory */
-} request;
+};
 
 /* Makes the reply. `body` is an object in the work arena, or NULL for a GET; both end with the
  * call. After ERR_MEMORY it may be called again, with a larger arena. */
 typedef status handler(request *r, const json_t *body, diag *d);
 
-/* A value in the URL's query, decoded; NULL if it is absent. */
+/* A header, and a decoded value in the URL's query; NULL if absent. */
+const char *request_header(const request *r, const char *name);
 const char *request_query(const request *r, const char *name);
+
+/* A value in the query that is on unless it is "0" or "false". */
+bool request_switch(const request *r, const char *name, bool usual);
 
 /* Calls `visit` for each pair in the query. */
 typedef void query_fn(void *context, const char *name, const char *value);
@@ -95,26 +99,11 @@ MUST_USE status request_too_large(diag *d);
 /* Replies 200 with what `write` writes. It is called twice, first to measure. */
 typedef void reply_fn(const request *r, const void *subject, writer *w);
 MUST_USE status request_reply(request *r, reply_fn *write, const void *subject, diag *d);
+MUST_USE status request_reply_with(request *r, const char *json, diag *d);
 
 /* These replace the reply with an error. They need no memory. */
 void request_refuse(request *r, unsigned http_status, const char *message);
 void request_fail(request *r, const diag *error);
-
-/* An error in no dialect's words. */
-typedef struct {
-    unsigned http_status;
-    const char *message;
-    bool overflow; /* the prompt is too long for the context */
-} refusal;
-
-refusal refusal_from(const diag *error); /* borrows its text */
-
-/* Writes the members of an error's outer object. write_error has llama-server's form. */
-typedef void error_form(writer *w, const request *r, const refusal *why);
-error_form write_error;
-
-/* "n_prompt_tokens" and "n_ctx", which launchers read from an overflow in any dialect. */
-void write_overflow_counts(writer *w, const request *r);
 
 /* Gives back the job and the memory. */
 void request_finish(request *r);

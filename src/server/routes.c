@@ -6,7 +6,8 @@
 
 #include <stdio.h>
 
-#define RESPONSES .takes_body = true, .errors = write_responses_error
+#define RESPONSES                                                                                  \
+    .takes_body = true, .errors = write_responses_error, .last_event = write_responses_last_event
 #define ANTHROPIC .takes_body = true, .errors = write_anthropic_error
 
 static const route routes[] = {
@@ -81,7 +82,7 @@ static bool is_reading(const char *method) {
     return strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
 }
 
-static void find_route(request *r, const char *method, const char *path) {
+void route_find(request *r, const char *method, const char *path) {
     const server_options *options = &r->service->options;
     path = below(options->api_prefix, path);
     if (options->delegate)
@@ -110,14 +111,11 @@ status route_join_queue(request *r, diag *d) {
     return OK;
 }
 
-void route_admit(request *r, const char *method, const char *path, bool has_key) {
+void route_admit(request *r, const char *method, const char *path) {
     const service *s = r->service;
-    find_route(r, method, path);
     char message[256];
     diag d;
-    if (!has_key && !(r->route && r->route->open)) {
-        request_refuse(r, 401, "Invalid API Key");
-    } else if (!r->route) {
+    if (!r->route) {
         snprintf(message, sizeof message, "there is no endpoint at %.200s", path);
         request_refuse(r, 404, message);
     } else if (!takes_method(r->route, method)) {
@@ -127,7 +125,7 @@ void route_admit(request *r, const char *method, const char *path, bool has_key)
         snprintf(message, sizeof message, "This server does not support %s", r->route->missing);
         request_refuse(r, 501, message);
     } else if (s->stopping) {
-        request_refuse(r, 503, "the server is shutting down");
+        request_refuse(r, 503, SHUTTING_DOWN);
     } else if (!s->ready && !r->route->needs_no_model) {
         request_refuse(r, 503, "Loading model");
     } else if (r->route->takes_body && route_join_queue(r, &d) != OK) {

@@ -7,12 +7,13 @@
 struct route {
     const char *path; /* with a slash at its end, any but "/" stands for all that lie below */
     handler *handle;
-    bool takes_body;     /* POST, else GET and HEAD */
-    bool may_be_empty;   /* no body counts as {} */
-    bool open;           /* needs no key */
-    bool needs_no_model; /* so it answers while one loads */
-    error_form *errors;  /* NULL: write_error */
-    const char *missing; /* in place of a handler: what keel lacks, for a 501 */
+    bool takes_body;        /* POST, else GET and HEAD */
+    bool may_be_empty;      /* no body counts as {} */
+    bool open;              /* needs no key */
+    bool needs_no_model;    /* so it answers while one loads */
+    error_form *errors;     /* NULL: write_error */
+    error_form *last_event; /* writes a whole event; NULL: one named "error", in that form */
+    const char *missing;    /* in place of a handler: what keel lacks, for a 501 */
 };
 
 /* Its own routes come first. Of the others, `handle` gets all that need a model. */
@@ -20,11 +21,15 @@ struct delegate {
     const route *routes;
     size_t n_routes;
     handler *handle;
+    void (*stop)(void *state); /* for server_stop: begins to end the requests that it has */
     void *state;
 };
 
-/* Judges a request by its headers. Either sets its route or refuses it, and never waits. */
-void route_admit(request *r, const char *method, const char *path, bool has_key);
+/* Sets the request's route, if there is one for the path. */
+void route_find(request *r, const char *method, const char *path);
+
+/* Then: refuses a request that cannot be served, now or ever. Never waits. */
+void route_admit(request *r, const char *method, const char *path);
 
 /* Counts a request that may take long toward server_max_jobs. Those with a body are counted. */
 MUST_USE status route_join_queue(request *r, diag *d);
@@ -51,6 +56,6 @@ handler handle_openai_chat, handle_openai_completion;
 handler handle_native_completion, handle_infill;
 handler handle_responses, handle_responses_count;
 handler handle_anthropic_messages, handle_anthropic_count;
-error_form write_responses_error, write_anthropic_error;
+error_form write_responses_error, write_responses_last_event, write_anthropic_error;
 
 #endif

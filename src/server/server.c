@@ -19,7 +19,7 @@ struct server {
     service service;
     connections connections;
     listener listener;
-    http_daemon *daemon;
+    http_daemon http;
 };
 
 server_options server_default_options(void) {
@@ -72,9 +72,7 @@ static status start(server *s, diag *d) {
     else
         TRY(listener_open(options->host, options->port, &s->listener, d));
     TRY(connections_create(&s->connections, &s->service, d));
-    TRY(http_start(&s->connections, s->listener.socket, &s->daemon, d));
-    s->listener.socket = -1;
-    return OK;
+    return http_start(&s->http, &s->connections, s->listener.socket, d);
 }
 
 status server_start(const server_options *options, server **s, diag *d) {
@@ -124,16 +122,19 @@ status server_ready(server *s, const served_model *model, diag *d) {
 void server_stop(server *s) {
     if (!s)
         return;
-    s->service.stopping = true;
+    s->service.stopping = clock_now();
+    if (s->listener.path) /* first, since the caller may not wait for the rest */
+        unlink(s->listener.path);
+    const delegate *other = s->service.options.delegate;
+    if (other)
+        other->stop(other->state);
     if (s->service.model.engine)
         engine_shut_down(s->service.model.engine);
     connections_drain(&s->connections, DRAIN_TIME);
-    http_stop(s->daemon);
+    http_stop(&s->http);
     connections_destroy(&s->connections);
     if (s->listener.socket >= 0)
         close(s->listener.socket);
-    if (s->listener.path)
-        unlink(s->listener.path);
     budget_destroy(&s->service.answers);
     budget_destroy(&s->service.work);
     budget_destroy(&s->service.bodies);

@@ -62,8 +62,7 @@ status handle_slots(request *r, const json_t *body, diag *d) {
         engine_report_slot(s->model.engine, i, &slots[i]);
         any_idle |= !slots[i].busy;
     }
-    const char *must_be_idle = request_query(r, "fail_on_no_slot");
-    if (must_be_idle && *must_be_idle && strcmp(must_be_idle, "0") != 0 && !any_idle)
+    if (request_switch(r, "fail_on_no_slot", false) && !any_idle)
         return fail(d, ERR_FULL, "no slot available");
     return request_reply(r, write_slots, slots, d);
 }

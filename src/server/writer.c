@@ -150,6 +150,13 @@ void write_text(writer *w, const char *key, const char *text) {
     write_str(w, key, str_from(text));
 }
 
+void write_strings(writer *w, const char *key, string_list list) {
+    begin_array(w, key);
+    for (size_t i = 0; i < list.count; i++)
+        write_text(w, NULL, list.items[i]);
+    end_array(w);
+}
+
 void write_json(writer *w, const char *key, str json) {
     begin_value(w, key);
     continue_json(w, json);

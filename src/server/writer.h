@@ -32,6 +32,7 @@ void write_real(writer *w, const char *key, double value); /* an infinity become
 /* These take any bytes; what is not UTF-8 becomes U+FFFD. */
 void write_str(writer *w, const char *key, str text);
 void write_text(writer *w, const char *key, const char *text);
+void write_strings(writer *w, const char *key, string_list list);
 
 /* A string in parts, each of whole characters. */
 void begin_string(writer *w, const char *key);

@@ -101,18 +101,12 @@ static void write_usage(writer *w, const generation *g) {
 
 static const char *error_type(unsigned http_status) {
     switch (http_status) {
-    case 401:
-        return "authentication_error";
-    case 403:
-        return "permission_error";
-    case 404:
-        return "not_found_error";
     case 413:
         return "request_too_large";
     case 503:
         return "overloaded_error";
     default:
-        return http_status >= 500 ? "api_error" : "invalid_request_error";
+        return http_status >= 500 ? "api_error" : client_error_type(http_status);
     }
 }
 

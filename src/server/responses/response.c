@@ -101,6 +101,26 @@ void write_responses_error(writer *w, const request *r, const refusal *why) {
         write_error(w, r, why);
 }
 
+static void write_failure(writer *w, const refusal *why) {
+    begin_object(w, "error");
+    write_text(w, "code", "server_error");
+    write_text(w, "message", why->message);
+    end_object(w);
+}
+
+/* A router knows neither the response's id nor how many events it has had. */
+void write_responses_last_event(writer *w, const request *r, const refusal *why) {
+    (void)r;
+    begin_typed_event(w, "response.failed");
+    begin_object(w, "response");
+    write_text(w, "object", "response");
+    write_text(w, "status", "failed");
+    write_json(w, "output", str_from("[]"));
+    write_failure(w, why);
+    end_object(w);
+    end_event(w);
+}
+
 void write_bare_response(writer *w, const generation *g, const refusal *why) {
     begin_response(w, "response", g);
     end_array(w);
@@ -110,10 +130,7 @@ void write_bare_response(writer *w, const generation *g, const refusal *why) {
     } else if (why->overflow) {
         write_overflow(w, g->request, why);
     } else {
-        begin_object(w, "error");
-        write_text(w, "code", "server_error");
-        write_text(w, "message", why->message);
-        end_object(w);
+        write_failure(w, why);
     }
     write_null(w, "incomplete_details");
     write_null(w, "usage");

@@ -8,7 +8,7 @@
 
 #define TEND_MS 200
 #define DYING_MS 5 /* once its log has closed, a process is about to end */
-#define LAST_PATIENCE (1500 * MILLISECOND)
+#define LAST_PATIENCE (1100 * MILLISECOND)
 
 status children_start(children *all, const process_setup *setup, child **started, diag *d) {
     child *c = all->items;
@@ -116,11 +116,15 @@ static bool any_runs(const children *all) {
     return false;
 }
 
-void children_stop_all(children *all) {
+void children_signal_all(children *all) {
     for (child *c = all->items; c < all->items + all->count; c++) {
         c->model = NULL;
         process_stop(&c->process, LAST_PATIENCE);
     }
+}
+
+void children_stop_all(children *all) {
+    children_signal_all(all);
     uint64_t deadline = clock_now() + LAST_PATIENCE + 2 * (TEND_MS * MILLISECOND);
     while (any_runs(all) && clock_now() < deadline)
         children_tend(all);

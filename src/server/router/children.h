@@ -35,6 +35,8 @@ void children_unload(children *all, child *c);
 /* Waits a fraction of a second at most for something to happen, and deals with it. */
 void children_tend(children *all);
 
+/* The first asks them all to end. The second does too, and waits until they have. */
+void children_signal_all(children *all);
 void children_stop_all(children *all);
 
 #endif

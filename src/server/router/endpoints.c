@@ -3,14 +3,9 @@
 
 #include "server/wait.h"
 
-static void write_literal_reply(const request *r, const void *text, writer *w) {
-    (void)r;
-    write_raw(w, text);
-}
-
 static status handle_router_health(request *r, const json_t *body, diag *d) {
     (void)body;
-    return request_reply(r, write_literal_reply, "{\"status\":\"ok\"}", d);
+    return request_reply_with(r, "{\"status\":\"ok\"}", d);
 }
 
 static void write_router_props(const request *r, const void *subject, writer *w) {
@@ -40,13 +35,6 @@ static status handle_router_props(request *r, const json_t *body, diag *d) {
 
 /* The list */
 
-static void write_list(writer *w, const char *key, string_list list) {
-    begin_array(w, key);
-    for (const char *const *item = list.items; list.count--; item++)
-        write_text(w, NULL, *item);
-    end_array(w);
-}
-
 static void write_loaded(writer *w, const routed_report *report) {
     begin_object(w, "meta");
     write_int(w, "n_vocab", report->n_vocab);
@@ -70,20 +58,20 @@ static void write_entry(writer *w, const roster_entry *m, int64_t created) {
     static const char *const text = "text";
     begin_object(w, NULL);
     write_text(w, "id", m->name);
-    write_list(w, "aliases", m->offer->aliases);
-    write_list(w, "tags", m->offer->tags);
+    write_strings(w, "aliases", m->offer->aliases);
+    write_strings(w, "tags", m->offer->tags);
     write_text(w, "object", "model");
     write_int(w, "created", created);
     write_text(w, "owned_by", "llamacpp");
     write_text(w, "source", m->offer->source);
     write_bool(w, "can_remove", false);
     begin_object(w, "architecture");
-    write_list(w, "input_modalities", (string_list){&text, 1});
-    write_list(w, "output_modalities", (string_list){&text, 1});
+    write_strings(w, "input_modalities", (string_list){&text, 1});
+    write_strings(w, "output_modalities", (string_list){&text, 1});
     end_object(w);
     begin_object(w, "status");
     write_text(w, "value", m->shown);
-    write_list(w, "args", m->offer->arguments);
+    write_strings(w, "args", m->offer->arguments);
     write_failure(w, m);
     end_object(w);
     if (m->state == MODEL_LOADED || m->state == MODEL_STOPPING)
@@ -108,8 +96,7 @@ static void write_roster(writer *w, router *owner) {
 
 static status handle_roster(request *r, const json_t *body, diag *d) {
     (void)body;
-    const char *reload = request_query(r, "reload");
-    if (reload && *reload && strcmp(reload, "0") != 0 && strcmp(reload, "false") != 0)
+    if (request_switch(r, "reload", false))
         TRY(router_reload(router_of(r), d));
     r->out = (writer){.data = r->small, .capacity = sizeof r->small};
     /* The list may grow while we wait for the memory to hold it. */
@@ -127,7 +114,7 @@ static status handle_roster(request *r, const json_t *body, diag *d) {
 /* Loading and unloading */
 
 static status succeed(request *r, diag *d) {
-    return request_reply(r, write_literal_reply, "{\"success\":true}", d);
+    return request_reply_with(r, "{\"success\":true}", d);
 }
 
 static status handle_load(request *r, const json_t *body, diag *d) {
@@ -175,6 +162,10 @@ static const route routes[] = {
     {.path = "/models/unload", .handle = handle_unload, .takes_body = true},
 };
 
+static void stop_models(void *owner) {
+    children_signal_all(&((router *)owner)->children);
+}
+
 delegate endpoints_delegate(router *r) {
-    return (delegate){routes, COUNT(routes), relay_request, r};
+    return (delegate){routes, COUNT(routes), relay_request, stop_models, r};
 }

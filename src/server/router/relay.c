@@ -96,6 +96,8 @@ static status await_model(relay *y, bool *granted, diag *d) {
 static status explain(relay *y, diag *d) {
     if (d->code != ERR_IO)
         return d->code;
+    if (y->request->service->stopping)
+        return fail(d, ERR_CANCELLED, SHUTTING_DOWN);
     const roster_entry *m = y->claim.model;
     uint64_t until = clock_now() + CAUSE_PATIENCE;
     pthread_mutex_lock(&y->roster->lock);
@@ -190,9 +192,7 @@ static status continue_reply(feed *f, diag *d) {
     explain(y, d);
     refusal why = refusal_from(d);
     r->out.length = 0;
-    begin_event(&r->out, "error");
-    (r->route->errors ? r->route->errors : write_error)(&r->out, r, &why);
-    end_event(&r->out);
+    write_refusal_event(&r->out, r, &why);
     y->ended = true;
     return OK;
 }
@@ -247,15 +247,12 @@ status relay_request(request *r, const json_t *body, diag *d) {
     }
 
     router *owner = router_of(r);
-    const char *autoload = request_query(r, "autoload");
     relay *y = take_relay(owner);
     y->feed = (feed){begin_reply, continue_reply, stop_relay, UINT64_MAX};
     y->request = r;
     y->roster = &owner->roster;
     memcpy(y->name, name, sizeof name);
-    y->may_load = autoload && *autoload
-                      ? strcmp(autoload, "true") == 0 || strcmp(autoload, "1") == 0
-                      : owner->options.autoload;
+    y->may_load = request_switch(r, "autoload", owner->options.autoload);
     y->wants_stream = json_is_true(json_object_get(body, "stream"));
     y->body = text;
     y->claim = (claim){.is_use = r->route->takes_body};

@@ -11,6 +11,9 @@
 
 #define SOCKET_TYPE (SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK)
 
+/* When the router stops, a child has so long to end its replies in their own dialects. */
+#define FAREWELL_TIME (700 * MILLISECOND)
+
 status upstream_listen(upstream_address *address, int *listening, diag *d) {
     *address = (upstream_address){.name.sun_family = AF_UNIX, .length = sizeof address->name};
     struct sockaddr *name = (struct sockaddr *)&address->name;
@@ -29,12 +32,18 @@ static status gone(diag *d) {
     return fail(d, ERR_IO, "its process closed the connection; see the log");
 }
 
+static bool is_farewell(const service *s) {
+    uint64_t since = s->stopping;
+    return since && clock_now() < since + FAREWELL_TIME;
+}
+
 static status await(const upstream *u, short event, diag *d) {
     struct pollfd both[] = {{.fd = u->socket, .events = event},
                             {.fd = u->client->socket, .events = POLLRDHUP}};
     while (!both[0].revents) {
         poll(both, COUNT(both), CHECK_INTERVAL_MS);
-        TRY(request_check(u->client, d));
+        if (both[1].revents || !is_farewell(u->client->service))
+            TRY(request_check(u->client, d));
     }
     return OK;
 }
