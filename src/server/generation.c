@@ -80,13 +80,28 @@ static status check_prompts(request *r, const task *t, diag *d) {
     return OK;
 }
 
-/* What the format writes around a choice, which may repeat the prompt and the settings. */
+/* The prompt that takes most room where an answer repeats it. */
+static const prompt *widest_prompt(const task *t) {
+    const prompt *widest = t->prompts;
+    size_t most = 0;
+    for (const prompt *p = t->prompts; p < t->prompts + t->n_prompts; p++) {
+        writer w = {0};
+        continue_string(&w, p->text);
+        widest = w.length > most ? p : widest;
+        most = MAX(most, w.length);
+    }
+    return widest;
+}
+
+/* What the format writes around a choice, which may repeat the prompt and the settings. The first
+ * choice opens the reply and the last ends it, so no other is larger. */
 static uint64_t frame_bytes(generation trial) {
     const job_event end = {.kind = EVENT_END, .text = {"?", 1}};
+    const size_t indices[] = {0, trial.task.n_prompts * trial.task.n_choices - 1};
+    trial.prompt = widest_prompt(&trial.task);
     uint64_t most = 0;
-    for (size_t i = 0; i < trial.task.n_prompts; i++) {
-        trial.prompt = &trial.task.prompts[i];
-        trial.index = (i + 1) * trial.task.n_choices - 1;
+    for (size_t i = 0; i < COUNT(indices); i++) {
+        trial.index = indices[i];
         writer w = {0};
         if (trial.format->open)
             trial.format->open(&trial, &w);

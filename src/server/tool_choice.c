@@ -14,29 +14,34 @@ static bool read_word(str word, tool_choice *choice) {
     return false;
 }
 
-static json_t *find_tool(const json_t *tools, str name) {
-    for (size_t i = 0; i < json_array_size(tools); i++) {
-        if (str_equal(tool_name(json_array_get(tools, i)), name))
-            return json_array_get(tools, i);
+/* Of tools with one name, the first counts. */
+static json_t *index_tools(const json_t *tools) {
+    json_t *by_name = json_object();
+    for (size_t i = json_array_size(tools); i-- > 0;) {
+        str name = tool_name(json_array_get(tools, i));
+        if (json_object_setn_nocheck(by_name, name.data, name.length, json_array_get(tools, i)))
+            return NULL;
     }
-    return NULL;
+    return by_name;
 }
 
-/* `names` are written as tools are: {"function": {"name": ...}}. */
+/* `names` are written as tools are: {"function": {"name": ...}}. Each tool is kept once. */
 static status keep_tools(fields *f, const json_t *names, reply_form *form) {
-    json_t *kept = json_array();
-    if (!names || !kept)
+    json_t *kept = json_array(), *unused = index_tools(form->tools);
+    if (!names || !kept || !unused)
         return request_too_large(f->d);
     for (size_t i = 0; i < json_array_size(names); i++) {
         const json_t *named = json_array_get(names, i);
-        json_t *tool = find_tool(form->tools, tool_name(named));
+        str name = tool_name(named);
+        json_t *tool = json_object_getn(unused, name.data, name.length);
         if (!tool) {
             field_wrong(f, "tool_choice", "the name of a function in 'tools'",
                         json_object_get(json_object_get(named, "function"), "name"));
             return f->status;
         }
-        if (json_array_append(kept, tool) != 0)
+        if (!json_is_null(tool) && json_array_append(kept, tool) != 0)
             return request_too_large(f->d);
+        json_object_setn_nocheck(unused, name.data, name.length, json_null());
     }
     form->tools = kept;
     return OK;

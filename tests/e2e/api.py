@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tiny import TOKEN_IDS
+
 HELLO = [{"role": "user", "content": "hello"}]
 
 
@@ -92,3 +94,42 @@ def refusal(reply, status):
 def only(token):
     """Fields that make the model repeat one token."""
     return {"logit_bias": [[token, 1000]], "temperature": 0}
+
+
+# A control token has no text, so this holds the model for a whole context without a word.
+ENDLESS = only(TOKEN_IDS["<|im_start|>"])
+
+ANTHROPIC, RESPONSES = "/v1/messages", "/v1/responses"
+PATHS = [CHAT.path, TEXT.path, NATIVE.path, ANTHROPIC, RESPONSES]
+
+
+def saying(path, text):
+    """A body for any of PATHS."""
+    if path in (CHAT.path, ANTHROPIC):
+        return {"messages": [{"role": "user", "content": text}]}
+    return {"input" if path == RESPONSES else "prompt": text}
+
+
+def refusal_at(path, reply, status):
+    """As `refusal`, for any of PATHS."""
+    if path != ANTHROPIC:
+        return refusal(reply, status)
+    assert reply.status == status, reply.text
+    assert reply.json()["type"] == "error"
+    kind = {413: "request_too_large", 503: "overloaded_error"}.get(status, "invalid_request_error")
+    assert reply.json()["error"]["type"] == kind
+    return reply.json()["error"]["message"]
+
+
+def check_stopped(path, reply):
+    """The stream ends as its dialect's do when the server stops."""
+    events = reply.events()
+    last = events[-1]
+    if path == ANTHROPIC:
+        assert (last["type"], last["error"]["type"]) == ("error", "overloaded_error")
+    elif path == RESPONSES:
+        assert [event["sequence_number"] for event in events] == list(range(len(events)))
+        assert last["type"] == "response.failed"
+        assert last["response"]["error"]["code"] == "server_error"
+    else:
+        assert last["error"]["type"] == "unavailable_error"

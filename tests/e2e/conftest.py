@@ -74,6 +74,21 @@ def serve_module(keel, tmp_path_factory):
         yield start
 
 
+@pytest.fixture(params=["alone", "routed"])
+def serve_both_ways(request, serve, tmp_path):
+    """serve_both_ways(model, ...) serves it alone, or in a router under the name "m"."""
+
+    def start(model, *args):
+        if request.param == "alone":
+            return serve("-m", model, *args)
+        (tmp_path / "m.gguf").symlink_to(model)
+        router = serve("--models-dir", tmp_path, *args, env={"LLAMA_CACHE": tmp_path / "cache"})
+        assert router.post("/tokenize", {"model": "m"}).status == 200
+        return router
+
+    return start
+
+
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     """A random F32 llama: 2 layers, 128 wide, trained context 1024, byte tokens, ChatML."""

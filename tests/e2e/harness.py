@@ -80,6 +80,17 @@ class Reply:
     headers: http.client.HTTPMessage
     body: bytes
 
+    @classmethod
+    def read(cls, response):
+        return cls(response.status, response.headers, response.read())
+
+    @classmethod
+    def receive(cls, client):
+        """Reads one from a bare socket."""
+        response = http.client.HTTPResponse(client)
+        response.begin()
+        return cls.read(response)
+
     @property
     def text(self):
         return self.body.decode()
@@ -126,6 +137,10 @@ class Server:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.search(rf"{name}:\s*(\d+) kB", status)[1]) * 1024
 
+    @property
+    def is_sanitized(self):
+        return bool(re.search(r"lib[at]san", Path(f"/proc/{self.process.pid}/maps").read_text()))
+
     def connect(self, timeout=300):
         return http.client.HTTPConnection(self.host, self.port, timeout=timeout)
 
@@ -137,8 +152,7 @@ class Server:
         try:
             headers = {"Content-Type": "application/json"} | (headers or {})
             connection.request(method, path, body, headers)
-            response = connection.getresponse()
-            return Reply(response.status, response.headers, response.read())
+            return Reply.read(connection.getresponse())
         finally:
             connection.close()
 
@@ -173,3 +187,4 @@ class Server:
             self.process.wait()
             raise AssertionError(f"the server ignored the signal:\n{self.log}") from None
         assert code == expect, f"the server exited with {code}:\n{self.log}"
+        assert "ThreadSanitizer" not in self.log, self.log  # in a router's child too

@@ -5,17 +5,16 @@ import json
 import os
 import re
 import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from api import CHAT, DIALECTS, TEXT, ok, only, refusal
+from api import CHAT, DIALECTS, ENDLESS, RESPONSES, TEXT, ok, only, refusal
 from harness import Reply
 from routing import PATIENCE, answers, ask, children, is_alive, listing, loaded, state, wait_for
-from tiny import TOKEN_IDS, write_tiny_model
+from tiny import write_tiny_model
 
-# A control token has no text, so this holds the model for a whole context without a word.
-ENDLESS = only(TOKEN_IDS["<|im_start|>"])
 SMALL = ("-t", 1, "--request-memory", 8)
 
 
@@ -62,7 +61,7 @@ def busy(router):
 
 
 def events(response):
-    return Reply(response.status, response.headers, response.read()).events()
+    return Reply.read(response).events()
 
 
 def test_a_routed_answer_is_the_models_own(router, serve, folder):
@@ -260,6 +259,38 @@ def test_a_child_that_dies_fails_only_its_own_requests(route):
         assert "signal 9" in events(response)[-1]["error"]["message"]
     assert listing(router)["long"]["status"]["exit_code"] == 137
     assert answers(router, "long")
+
+
+def test_a_response_whose_child_dies_ends_as_failed(route):
+    router = route()
+    with contextlib.closing(router.connect(PATIENCE)) as connection:
+        body = {"model": "long", "input": "hi", "stream": True} | ENDLESS
+        connection.request("POST", RESPONSES, json.dumps(body))
+        response = connection.getresponse()
+        assert any(b'"response.in_progress"' in line for line in response)
+        os.kill(children(router)[0], signal.SIGKILL)
+        last = events(response)[-1]
+    assert last["type"] == "response.failed"
+    assert "signal 9" in last["response"]["error"]["message"]
+
+
+@pytest.mark.parametrize(("how", "code"), [(signal.SIGTERM, 0), (signal.SIGKILL, -9)])
+def test_no_child_that_is_stuck_loading_outlives_the_router(route, tmp_path, how, code):
+    (tmp_path / "presets").write_text("[remote]\nhf-repo = some/model\nload-on-startup = true\n")
+    with socket.create_server(("127.0.0.1", 0)) as silent_hub:
+        silent_hub.settimeout(PATIENCE)
+        url = f"http://127.0.0.1:{silent_hub.getsockname()[1]}"
+        env = {"MODEL_ENDPOINT": url, "no_proxy": "*", "HF_TOKEN": ""}
+        router = route("--models-preset", tmp_path / "presets", env=env)
+        with silent_hub.accept()[0], contextlib.closing(router.connect()) as waiting:
+            waiting.request("POST", "/tokenize", json.dumps({"model": "a", "content": "x"}))
+            (child,) = children(router)
+            os.kill(child, signal.SIGSTOP)  # It cannot even act on SIGTERM.
+            wait_for(lambda: state(router, "a") == "loading")
+            router.stop(how, expect=code)
+            wait_for(lambda: not is_alive(child))
+            if how == signal.SIGTERM:
+                assert "shutting down" in refusal(Reply.read(waiting.getresponse()), 503)
 
 
 @pytest.mark.parametrize(("how", "code"), [(signal.SIGTERM, 0), (signal.SIGKILL, -9)])

@@ -67,10 +67,8 @@ def test_flags_in_the_file(encode, tmp_path):
 
 
 def test_a_megabyte_of_one_letter(encode, model):
-    assert [len(ids) for ids in encode(model, ["a" * 2**20, "\n" * 2**20])] == [
-        2**19 + 1,
-        2**20 + 1,
-    ]
+    texts = [unit * 2**20 for unit in "a\n 1"] + ["\u0301" * 2**19]
+    assert [len(ids) - 1 for ids in encode(model, texts)] == [2**19] + [2**20] * 4
 
 
 @pytest.mark.parametrize("scores", [[0.0] * 9, [0.0] * 9 + [math.nan] * 300])

@@ -2,13 +2,15 @@
 
 import json
 import random
+import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from api import NATIVE, ok
+from api import NATIVE, PATHS, ok, saying
 from prompts import ask, assert_alike, changed, question, scores, tokens
 from small_models import write_small_model
+from tiny import write_tiny_model
 
 REQUESTS = 2000
 CLIENTS = 8
@@ -98,5 +100,36 @@ def test_every_request_finishes_as_it_does_alone(keel, serve, tmp_path, kind):
     [host] = keel.json("plan", *flags, "--json")["devices"]
     peak, at_end = server.memory_bytes("VmHWM"), server.memory_bytes("VmRSS")
     print(f"{kind}: ready {at_ready}, end {at_end}, peak {peak}, planned {host['total_bytes']}")
-    assert peak <= host["total_bytes"]
-    assert at_end - at_ready <= 16 * MIB
+    if not server.is_sanitized:  # A sanitizer's memory is not in the plan.
+        assert peak <= host["total_bytes"]
+        assert at_end - at_ready <= 16 * MIB
+
+
+def be_visitor(server, seed):
+    """Asks in every dialect, and in between looks at all that shows the server's state."""
+    dice = random.Random(seed)
+    for _ in range(40):
+        name = dice.choice("ab")
+        if dice.random() < 0.4:
+            path = dice.choice(["/metrics", "/status", "/slots", "/props", "/models", "/health"])
+            assert server.get(f"{path}?model={name}&reload=1").status == 200
+            continue
+        path = dice.choice(PATHS)
+        body = saying(path, "word " * dice.randrange(1, 30)) | {"model": name, "max_tokens": 6}
+        body |= {"stream": dice.random() < 0.5, "grammar": 'root ::= "x"{6}'}
+        body["padding"] = "." * dice.choice([0, 20_000, 200_000])
+        reply = server.post(path, body)
+        assert reply.status == 200, reply.text
+        assert '"error":{' not in reply.text
+        assert re.search(r'"(content|text|delta)":"x', reply.text)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["-m", "--models-dir"])
+def test_all_kinds_of_request_at_once(serve, tmp_path, source):
+    models = [write_tiny_model(tmp_path / f"{name}.gguf") for name in "ab"]
+    flags = ("-t", 2, "-dev", "none", "--metrics", "--request-memory", 16)
+    served = models[0] if source == "-m" else tmp_path
+    server = serve(source, served, *flags, env={"LLAMA_CACHE": tmp_path / "cache"})
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        list(pool.map(lambda seed: be_visitor(server, seed), range(CLIENTS)))

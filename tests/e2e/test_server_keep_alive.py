@@ -3,8 +3,7 @@
 import contextlib
 import json
 
-from agent import named_events
-from api import ok
+from api import check_stopped, ok
 from harness import Reply
 from tiny import write_tiny_model
 
@@ -29,19 +28,6 @@ def read_to_a_keep_alive(path, response):
     return b"".join(lines)
 
 
-def check_ending(path, reply):
-    if path == "/v1/messages":
-        last = named_events(reply)[-1]
-        assert (last["type"], last["error"]["type"]) == ("error", "overloaded_error")
-    elif path == "/v1/responses":
-        events = named_events(reply)
-        assert [event["sequence_number"] for event in events] == list(range(len(events)))
-        assert events[-1]["type"] == "response.failed"
-        assert events[-1]["response"]["error"]["code"] == "server_error"
-    else:
-        assert reply.events()[-1]["error"]["type"] == "unavailable_error"
-
-
 def test_one_of_each_reads_a_long_prompt_and_another_queues(serve, tmp_path):
     model = write_tiny_model(tmp_path / "long.gguf", context=131072, layers=1)
     slots = len(STREAMS)
@@ -62,4 +48,4 @@ def test_one_of_each_reads_a_long_prompt_and_another_queues(serve, tmp_path):
 
         server.stop()
         for (path, response), begun in zip(streams, heard, strict=True):
-            check_ending(path, Reply(200, response.headers, begun + response.read()))
+            check_stopped(path, Reply(200, response.headers, begun + response.read()))

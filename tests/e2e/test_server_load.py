@@ -1,9 +1,8 @@
-"""The server under load: queues, clients that leave or stall, memory, and stopping."""
+"""The server under load: queues, clients that leave or stall, and memory."""
 
 import contextlib
 import http.client
 import json
-import re
 import signal
 import socket
 import subprocess
@@ -12,15 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from api import CHAT, DIALECTS, NATIVE, TEXT, ok, only, refusal
+from api import CHAT, DIALECTS, ENDLESS, NATIVE, TEXT, ok, only, refusal
 from harness import Command, Reply, environment
+from routing import wait_for
 from tiny import TOKEN_IDS, write_tiny_model
 
 MAX_CONNECTIONS = 128
 MAX_REQUESTS = 112
 PATIENCE = 30  # seconds; what these tests wait for takes milliseconds, or else many minutes
-# A control token has no text, so this holds the model for a whole context without a word.
-ENDLESS = only(TOKEN_IDS["<|im_start|>"])
 
 
 @pytest.fixture(scope="module")
@@ -46,10 +44,6 @@ def send():
         yield send
 
 
-def read(response):
-    return Reply(response.status, response.headers, response.read())
-
-
 def occupy(send, server):
     """Returns a stream's connection and response once it has the slot."""
     connection = send(server, CHAT, stream=True, return_progress=True, **ENDLESS)
@@ -61,13 +55,6 @@ def occupy(send, server):
 def answers(server):
     body = TEXT.question | only(ord("x")) | {"max_tokens": 2}
     return TEXT.text(ok(server.post(TEXT.path, body, timeout=PATIENCE))) == "xx"
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_requests_that_fit_alone_all_finish_together(serve, tiny_model):
@@ -93,8 +80,8 @@ def test_a_queued_stream_gets_headers_and_pings_and_outlasts_the_timeout(one_slo
     assert queued.read(6) == b":\n\n:\n\n"
     assert ok(server.get("/health")) == {"status": "ok"}
     first.close()
-    assert "".join(map(NATIVE.text, read(queued).events())) == "xx"
-    assert TEXT.text(ok(read(whole.getresponse()))) == "yy"
+    assert "".join(map(NATIVE.text, Reply.read(queued).events())) == "xx"
+    assert TEXT.text(ok(Reply.read(whole.getresponse()))) == "yy"
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -115,17 +102,6 @@ def test_a_reader_that_stalls_is_cut_off(one_slot, send):
     with pytest.raises((http.client.IncompleteRead, ConnectionError)):
         stalled.read()
     assert answers(server)
-
-
-def test_a_sender_that_stalls_is_cut_off(one_slot):
-    server = one_slot("--timeout", 1)
-    starts = [b"", b"GET /hea", b"POST /tokenize HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n{"]
-    clients = [socket.create_connection((server.host, server.port), PATIENCE) for _ in starts]
-    for client, start in zip(clients, starts, strict=True):
-        client.sendall(start)
-    for client in clients:
-        with client:
-            assert client.recv(100) == b""
 
 
 def test_a_full_queue_says_busy_and_health_still_answers(one_slot, send):
@@ -193,9 +169,9 @@ def test_what_could_never_fit_gets_413(one_slot):
 
     connection = server.connect(PATIENCE)
     connection.request("POST", TEXT.path, iter([b" " * 1_000_000] * 10))
-    assert "limit" in refusal(read(connection.getresponse()), 413)
+    assert "limit" in refusal(Reply.read(connection.getresponse()), 413)
     connection.request("POST", TEXT.path, None, {"Content-Length": 10**9, "Expect": "100-continue"})
-    assert "limit" in refusal(read(connection.getresponse()), 413)
+    assert "limit" in refusal(Reply.read(connection.getresponse()), 413)
     connection.close()
     assert answers(server)
 
@@ -222,13 +198,13 @@ def test_answers_take_turns_at_the_memory(one_slot, send):
     assert len(ok(small)["tokens"]) == 9000
     large.pop(1).close()
     first.close()
-    assert [len(TEXT.logprobs(ok(read(c.getresponse())))) for c in large] == [1, 1, 1]
+    assert [len(TEXT.logprobs(ok(Reply.read(c.getresponse())))) for c in large] == [1, 1, 1]
 
 
 def test_memory_is_steady_and_under_the_plan(keel, serve, tiny_model):
     flags = ("-m", tiny_model, "-t", 1, "--device", "none")
     server = serve(*flags)
-    if re.search(r"[at]san", Path(f"/proc/{server.process.pid}/maps").read_text()):
+    if server.is_sanitized:
         pytest.skip("a sanitizer's memory is not in the plan")
     dialects = list(DIALECTS.values())
 
@@ -249,22 +225,6 @@ def test_memory_is_steady_and_under_the_plan(keel, serve, tiny_model):
     assert resident_after(500) - warm < 2**20
     [host] = keel.json("plan", *flags, "--json")["devices"]
     assert server.memory_bytes("VmHWM") <= host["total_bytes"]
-
-
-def test_stopping_ends_open_requests_in_their_own_form(one_slot, send):
-    server = one_slot()
-    _, running = occupy(send, server)
-    whole = send(server, TEXT, **ENDLESS)
-    queued = send(server, NATIVE, stream=True, **ENDLESS).getresponse()
-    with socket.create_connection((server.host, server.port)) as stalled:
-        stalled.sendall(b"POST /tokenize HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n{")
-        time.sleep(0.1)
-        began = time.monotonic()
-        server.stop()
-        assert time.monotonic() - began < 2
-    assert "shutting down" in refusal(read(whole.getresponse()), 503)
-    for stream in (running, queued):
-        assert read(stream).events()[-1]["error"]["type"] == "unavailable_error"
 
 
 def test_a_port_in_use_is_named(keel, serve, tiny_model):

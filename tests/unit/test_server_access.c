@@ -53,11 +53,34 @@ static void a_list_replaces_the_default(void **state) {
     assert_true(origin_is_allowed((string_list){items, 3}, "http://any.example", NULL));
 }
 
+static void only_names_that_no_site_can_take_are_trusted(void **state) {
+    (void)state;
+    static const char *const origins[] = {"https://ui.example:8443/", "localhost"};
+    server_options options = {.host = "own.example", .cors_origins = {origins, COUNT(origins)}};
+    static const char *const trusted[] = {
+        NULL,        "192.0.2.7:8080",         "[2001:db8::1]:80", "a.localhost", "keel:8080",
+        "box.local", "host.docker.internal:1", "OWN.example:8080", "ui.example"};
+    for (size_t i = 0; i < COUNT(trusted); i++)
+        assert_true(host_is_trusted(&options, trusted[i], NULL));
+
+    static const char *const others[] = {"site.example:8080",
+                                         "127.0.0.1.site.example",
+                                         "box.local.site.example",
+                                         "site.example.",
+                                         "site.milan",
+                                         "a.ui.example"};
+    for (size_t i = 0; i < COUNT(others); i++) {
+        assert_false(host_is_trusted(&options, others[i], "http://site.example/ui.example"));
+        assert_true(host_is_trusted(&options, others[i], "https://ui.example/chat"));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_a_whole_key_is_accepted),
         cmocka_unit_test(by_default_only_this_machine_may_call),
         cmocka_unit_test(a_list_replaces_the_default),
+        cmocka_unit_test(only_names_that_no_site_can_take_are_trusted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -291,12 +291,14 @@ static void megabyte_words_fit_the_promised_memory(void **state) {
     tokenizer_free(t);
 }
 
-/* These make the patterns look far ahead, and then take it back. */
+/* These make the patterns look far ahead, and then take it back. The pre-tokenizers that are not
+ * named have the same patterns as one that is. */
 static void every_split_is_linear(void **state) {
     (void)state;
-    static const char *const names[] = {"qwen35", "glm4", "gpt-4o", "tekken", "deepseek-v3"};
+    static const char *const names[] = {"gpt-2",  "smollm", "qwen2",       "qwen35", "glm4",
+                                        "gpt-4o", "tekken", "deepseek-v3", "default"};
     static const char *const units[] = {"x",    "X", "\u6f22X", "\u0301", "\t",
-                                        "\t\n", "1", "/",       "\1"};
+                                        "\t\n", "1", "/",       "\1",     " "};
     static char text[MIB];
     for (size_t n = 0; n < COUNT(names); n++) {
         tokenizer *t = sound((sample){.pre = names[n]});
@@ -305,7 +307,8 @@ static void every_split_is_linear(void **state) {
             for (size_t at = 0; at < MIB; at++)
                 text[at] = units[i][at % unit];
             arena memory;
-            assert_int_equal(encode(t, (str){text, MIB}, 0, &memory).count, MIB);
+            size_t tokens = text[0] == ' ' ? MIB / 2 : MIB; /* Only spaces merge. */
+            assert_int_equal(encode(t, (str){text, MIB}, 0, &memory).count, tokens);
             arena_destroy(&memory);
         }
         tokenizer_free(t);

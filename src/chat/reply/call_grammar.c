@@ -27,15 +27,15 @@ typedef struct {
     expr key, value, value_end;
 
     /* The tool under way */
-    const json_t *document;
+    schema_reader reader;
     char field[MAX_NAME_BYTES + 32];
     bool is_strict;
 } maker;
 
 static status json_value(const maker *m, const json_t *schema, unsigned flags, expr *out) {
     flags |= m->is_strict ? 0 : SCHEMA_LENIENT;
-    return grammar_schema(m->b, schema ? schema : json_true(), m->document, flags, m->field, out,
-                          m->d);
+    return grammar_schema(m->b, schema ? schema : json_true(), m->reader.document, flags, m->field,
+                          out, m->d);
 }
 
 /* Bare strings */
@@ -91,9 +91,9 @@ static status plain_string(const maker *m, const json_t *schema, expr *out) {
 /* The strings that the schema allows, without quotes or escapes. */
 static status bare_string(maker *m, const json_t *schema, uint32_t depth, expr *out) {
     bool is_too_far = ++m->visits > MAX_VISITS || depth > MAX_NESTING;
-    schema = is_too_far ? NULL : schema_resolve(schema, m->document);
+    schema = is_too_far ? NULL : schema_resolve(&m->reader, schema);
     *out = EXPR_NEVER;
-    if (!(schema_kinds(schema, m->document) & KIND_STRING))
+    if (!(schema_kinds(&m->reader, schema) & KIND_STRING))
         return OK;
     const json_t *branches = schema_branches(schema);
     if (!json_array_size(branches))
@@ -142,7 +142,7 @@ static status members(maker *m, const json_t *schema, value_maker *make, uint32_
         expr value;
         TRY(make(m, property, depth + 1, &value));
         list[n++] = (grammar_member){member(m, grammar_literal(m->b, name), value),
-                                     schema_requires(schema, name)};
+                                     schema_requires(&m->reader, schema, name)};
     }
     if (takes_other_keys(schema) && !(m->is_strict && n)) {
         expr other = member(m, pattern_grammar(m->b, "*"), m->any_value);
@@ -155,8 +155,8 @@ static status members(maker *m, const json_t *schema, value_maker *make, uint32_
 /* Tags: a string is bare, and any other value is JSON */
 
 /* Some templates print values as Python does, and their models have learnt it. */
-static expr python_words(const maker *m, const json_t *schema, uint32_t kinds) {
-    schema = schema_resolve(schema, m->document);
+static expr python_words(maker *m, const json_t *schema, uint32_t kinds) {
+    schema = schema_resolve(&m->reader, schema);
     bool is_listed = json_object_get(schema, "enum") || json_object_get(schema, "const");
     expr words = kinds & KIND_NULL ? literal(m->b, "None") : EXPR_NEVER;
     if (kinds & KIND_BOOLEAN && !is_listed)
@@ -166,7 +166,7 @@ static expr python_words(const maker *m, const json_t *schema, uint32_t kinds) {
 
 static status tag_value(maker *m, const json_t *schema, uint32_t depth, expr *out) {
     TRY(bare_string(m, schema, depth, out));
-    uint32_t kinds = schema_kinds(schema, m->document);
+    uint32_t kinds = schema_kinds(&m->reader, schema);
     if (kinds == KIND_STRING || *out == m->any_string)
         return OK;
     expr json;
@@ -243,8 +243,8 @@ static status gemma_value(maker *m, const json_t *schema, uint32_t depth, expr *
                   {KIND_ARRAY, gemma_array},
                   {KIND_STRING, gemma_string},
                   {KIND_NUMBER | KIND_BOOLEAN | KIND_NULL, gemma_scalar}};
-    schema = schema_resolve(schema, m->document);
-    uint32_t kinds = schema_kinds(schema, m->document);
+    schema = schema_resolve(&m->reader, schema);
+    uint32_t kinds = schema_kinds(&m->reader, schema);
     *out = m->any_value;
     if (kinds == KIND_ANY || ++m->visits > MAX_VISITS || depth > MAX_NESTING)
         return OK;
@@ -278,27 +278,35 @@ static void make_shared(maker *m) {
 
 /* Whatever the schema says, the arguments are an object. */
 static status arguments(maker *m, expr *out) {
-    if (!m->document)
+    if (!m->reader.document)
         return fail(m->d, ERR_MEMORY, "'%s' is too large", m->field);
     if (m->syntax->style == ARGUMENTS_JSON)
-        return json_value(m, m->document, SCHEMA_ONLY_OBJECTS, out);
-    const json_t *schema = schema_resolve(m->document, m->document);
+        return json_value(m, m->reader.document, SCHEMA_ONLY_OBJECTS, out);
+    const json_t *schema = schema_resolve(&m->reader, m->reader.document);
     if (m->syntax->style == ARGUMENTS_GEMMA)
         return gemma_object(m, schema, 0, out);
     return members(m, schema, tag_value, 0, EXPR_EMPTY, out);
 }
 
+static status checked_arguments(maker *m, expr *out) {
+    TRY(arguments(m, out));
+    if (schema_reader_is_spent(&m->reader))
+        return fail(m->d, ERR_INPUT, "'%s' has too many parts or references; simplify the tools",
+                    m->field);
+    return OK;
+}
+
 /* A schema that is faulty, or one too many, must not cost an agent its tools. Unless the tool is
  * strict, any object will then do. */
 static status tool_arguments(maker *m, const json_t *tool, expr *out) {
-    m->document = tool_parameters(tool);
-    if (!m->document)
-        m->document = json_pack("{sb}", "additionalProperties", false);
+    m->reader.document = tool_parameters(tool);
+    if (!m->reader.document)
+        m->reader.document = json_pack("{sb}", "additionalProperties", false);
     m->is_strict = json_is_true(json_object_get(json_object_get(tool, "function"), "strict"));
     snprintf(m->field, sizeof m->field, "tools.%.*s.parameters", STR_ARG(tool_name(tool)));
     if (m->is_strict)
-        return arguments(m, out);
-    status result = m->b->n_nodes < MAX_DETAIL ? arguments(m, out) : ERR_INPUT;
+        return checked_arguments(m, out);
+    status result = m->b->n_nodes < MAX_DETAIL ? checked_arguments(m, out) : ERR_INPUT;
     if (result == ERR_INPUT || (result == OK && *out == EXPR_NEVER)) {
         *out = m->any_arguments;
         return OK;
@@ -308,7 +316,7 @@ static status tool_arguments(maker *m, const json_t *tool, expr *out) {
 
 status calls_grammar(const reply_form *form, grammar_builder *b, expr *out, diag *d) {
     const call_syntax *s = form->calls;
-    maker m = {.b = b, .syntax = s, .d = d, .document = json_object(), .field = "tools"};
+    maker m = {.b = b, .syntax = s, .d = d, .reader.document = json_object(), .field = "tools"};
     make_shared(&m);
     TRY(arguments(&m, &m.any_arguments));
     expr after_name = pattern_grammar(b, s->arguments), any_tool = EXPR_NEVER;

@@ -42,17 +42,19 @@ static void add_entry(packer *p, str name, uint32_t kinds) {
 }
 
 static void add_tools(packer *p, const reply_form *form) {
+    schema_reader reader = {0};
     for (size_t i = 0; form->choice != CHOICE_NONE && i < json_array_size(form->tools); i++) {
         const json_t *tool = json_array_get(form->tools, i);
         add_entry(p, tool_name(tool), 0);
         if (form->calls->style != ARGUMENTS_TAGS)
             continue;
-        const json_t *document = tool_parameters(tool);
-        json_t *properties = json_object_get(schema_resolve(document, document), "properties");
+        reader.document = tool_parameters(tool);
+        json_t *properties =
+            json_object_get(schema_resolve(&reader, reader.document), "properties");
         const char *name;
         json_t *schema;
         json_object_foreach(properties, name, schema) {
-            add_entry(p, str_from(name), schema_kinds(schema, document));
+            add_entry(p, str_from(name), schema_kinds(&reader, schema));
         }
     }
 }

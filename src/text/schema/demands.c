@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #define MAX_STEPS 1000000
+#define MAX_STEPS_IN_ALL (3 * (uint64_t)MAX_STEPS) /* of the schemas of one grammar */
 #define MAX_PATH_DEPTH 64
 
 /* Refusals */
@@ -51,9 +52,10 @@ void schema_refuse_all(schema_compiler *s, const demands *all, const char *const
 }
 
 bool schema_step(schema_compiler *s) {
-    if (++s->steps > MAX_STEPS)
+    bool is_spent = ++s->steps > MAX_STEPS || s->json.steps + s->steps > MAX_STEPS_IN_ALL;
+    if (is_spent)
         schema_refuse(s, s->document, NULL, "it has too many parts, or combinations of them");
-    return s->steps <= MAX_STEPS && s->status == OK && !s->b->failed;
+    return !is_spent && s->status == OK && !s->b->failed;
 }
 
 const json_t *schema_keyword(schema_compiler *s, const json_t *part, const char *keyword,

@@ -11,6 +11,7 @@ typedef struct json_syntax {
     expr beyond_ascii; /* one character, in UTF-8 */
     expr character;    /* of a string, in any spelling */
     expr string, integer, number, value;
+    uint64_t steps; /* that the schemas so far have taken */
 } json_syntax;
 
 json_syntax json_syntax_of(grammar_builder *b);

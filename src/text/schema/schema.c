@@ -223,6 +223,8 @@ status grammar_schema(grammar_builder *b, const json_t *schema, const json_t *do
                        schema_step(&s) ? define_value(&s, &next->all) : s.json.value);
     }
     json_bind(previous);
+    if (b->json)
+        b->json->steps += s.steps;
     TRY(builder_check(b, name, d));
     return s.status;
 }
