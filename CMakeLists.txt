@@ -54,6 +54,7 @@ include(cmake/cpu.cmake)
 include(cmake/gpu.cmake)
 include(cmake/vulkan.cmake)
 include(cmake/program.cmake)
+include(cmake/install.cmake)
 
 if(KEEL_TESTS)
   enable_testing()

@@ -2,6 +2,7 @@
 
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 JOBS ?= $(shell nproc)
+PREFIX ?= /usr/local
 WERROR ?= OFF
 AMD_CHIPS ?= all
 SANITIZERS ?= address,undefined
@@ -25,6 +26,7 @@ build = $(call configure,$(1),$(2)) && cmake --build $(1) --parallel $(JOBS)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all setup serve test sanitize fuzz lint format check-full gpu-check clean
+.PHONY: install uninstall deb tarball
 
 all:
 	@command -v cmake >/dev/null && command -v $(firstword $(CC)) >/dev/null || \
@@ -61,7 +63,7 @@ lint:
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
-	shellcheck run .ci/run scripts/*.sh
+	shellcheck run .ci/run scripts/*.sh packaging/*.sh packaging/postinst packaging/prerm
 	$(call configure,build,-DKEEL_TESTS=ON)
 	@ls -S $(C_FILES) | xargs -n 1 -P $(JOBS) clang-tidy-22 -p build --quiet
 
@@ -80,5 +82,25 @@ check-full: lint sanitize
 gpu-check:
 	scripts/gpu-check.sh $(ARGS)
 
+# It does not configure again, so that `sudo make install` after `make` leaves root no files here.
+install:
+	@[ -e build/CMakeCache.txt ] || $(MAKE) all
+	cmake --build build --parallel $(JOBS) --target installable
+	cmake --install build --prefix '$(PREFIX)'
+
+uninstall:
+	sed 's|^|$(DESTDIR)|' build/install_manifest.txt | xargs -d '\n' rm -f
+
+deb:
+	@scripts/setup.sh package
+	$(call build,build-package,-UKEEL_MPI)
+	cd build-package && cpack
+	mkdir -p dist && mv build-package/keel_*.deb dist
+
+tarball:
+	@scripts/setup.sh package
+	$(call configure,build-package,-DKEEL_MPI=OFF)
+	JOBS=$(JOBS) packaging/tarball.sh build-package dist
+
 clean:
-	rm -rf build build-asan build-fuzz build-full
+	rm -rf dist build build-package build-asan build-fuzz build-full

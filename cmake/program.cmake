@@ -31,7 +31,8 @@ const build_info keel_build = {"@PROJECT_VERSION@", "@KEEL_COMMIT@", @KEEL_BUILD
 add_executable(keel src/cli/main.c ${CMAKE_CURRENT_BINARY_DIR}/build_info.c)
 target_link_libraries(keel PRIVATE keel_core)
 
-foreach(link llama-server llama-bench llama-quantize)
+set(KEEL_LINKS llama-server llama-bench llama-quantize)
+foreach(link ${KEEL_LINKS})
   add_custom_command(TARGET keel POST_BUILD
     COMMAND ${CMAKE_COMMAND} -E create_symlink keel $<TARGET_FILE_DIR:keel>/${link})
 endforeach()

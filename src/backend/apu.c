@@ -5,7 +5,7 @@
 
 #define HEADROOM_BYTES GIB /* The desktop's share will differ after a reboot. */
 
-static void advise_gtt(const apu_limit *limit, uint64_t bytes, char out[APU_ADVICE_BYTES]) {
+void apu_gtt_advice(const apu_limit *limit, uint64_t bytes, char out[APU_ADVICE_BYTES]) {
     char ttm[64] = "", gtt[48] = "";
     if (limit->module && limit->ttm_bytes < bytes)
         snprintf(ttm, sizeof ttm, " %s.pages_limit=%" PRIu64, limit->module,
@@ -25,7 +25,7 @@ bool apu_limit_advice(const apu_limit *limit, uint64_t need_bytes, char out[APU_
     uint64_t more = sat_add(need_bytes - limit->free_bytes, HEADROOM_BYTES);
     uint64_t bytes = round_up(sat_add(limit->limit_bytes, more), GIB);
     if (limit->pool == APU_GTT)
-        advise_gtt(limit, bytes, out);
+        apu_gtt_advice(limit, bytes, out);
     else
         snprintf(out, APU_ADVICE_BYTES,
                  "raise the BIOS's UMA frame buffer size from %" PRIu64 " to %" PRIu64

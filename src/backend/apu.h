@@ -24,6 +24,9 @@ typedef struct {
 
 #define APU_ADVICE_BYTES 224
 
+/* Writes what to change so that GTT holds `bytes`, as a clause that starts with a verb. */
+void apu_gtt_advice(const apu_limit *limit, uint64_t bytes, char out[APU_ADVICE_BYTES]);
+
 /* Writes what to change so that the device can take `need_bytes`, as a clause that starts with a
  * verb. False, and no text, if this limit is not in the way. */
 bool apu_limit_advice(const apu_limit *limit, uint64_t need_bytes, char out[APU_ADVICE_BYTES]);

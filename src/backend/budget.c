@@ -1,13 +1,11 @@
 #include "backend/budget.h"
 
-#include "base/cards.h"
-
 static bool find_radeon(const device_info *info, card_info *card) {
     return card_at(info->pci_address, card) && card->vram.total_bytes + card->gtt.total_bytes > 0;
 }
 
 /* GTT may be set larger than ttm's cap, but past the cap ROCm is refused and Vulkan is swapped. */
-static apu_limit gtt_limit(const card_info *card) {
+apu_limit budget_gtt_limit(const card_info *card) {
     card_limits kernel = card_limits_read();
     card_pool pool = card->gtt;
     if (kernel.limit_bytes)
@@ -28,7 +26,7 @@ void budget_for_vulkan(device_info *info) {
     if (!info->is_host || !find_radeon(info, &card))
         return;
     info->dedicated_bytes = card_pool_free(card.vram);
-    info->apu = gtt_limit(&card);
+    info->apu = budget_gtt_limit(&card);
     info->free_bytes = MIN(info->free_bytes, info->dedicated_bytes + info->apu.free_bytes);
     info->apu.free_bytes = info->free_bytes; /* Its heaps grow with the limit. */
 }
@@ -58,7 +56,7 @@ void budget_for_rocm(device_info *info) {
             .pool = APU_CARVE_OUT, .limit_bytes = card.vram.total_bytes, .free_bytes = free_vram};
         info->dedicated_bytes = free_vram;
     } else {
-        info->apu = gtt_limit(&card);
+        info->apu = budget_gtt_limit(&card);
     }
     info->total_bytes = info->apu.limit_bytes;
     info->free_bytes = MIN(info->free_bytes, info->apu.free_bytes);

@@ -7,6 +7,10 @@
 #define KEEL_BACKEND_BUDGET_H
 
 #include "backend/device.h"
+#include "base/cards.h"
+
+/* How much system memory the kernel lets this card have. */
+apu_limit budget_gtt_limit(const card_info *card);
 
 /* On an APU, Vulkan fills the carve-out and GTT both. */
 void budget_for_vulkan(device_info *info);

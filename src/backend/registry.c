@@ -91,10 +91,15 @@ bool device_log_troubles(void) {
     return any;
 }
 
-const char *device_why_absent(const char *name) {
+const diag *registry_trouble(const char *name) {
     for (size_t b = 0; gpu_backends[b]; b++) {
-        if (listings[b].trouble.code != OK && belongs_to(name, gpu_backends[b]))
-            return listings[b].trouble.text;
+        if (belongs_to(name, gpu_backends[b]))
+            return &listings[b].trouble;
     }
     return NULL;
+}
+
+const char *device_why_absent(const char *name) {
+    const diag *trouble = registry_trouble(name);
+    return trouble && trouble->code != OK ? trouble->text : NULL;
 }

@@ -16,6 +16,10 @@ extern const backend vulkan_backend;
 extern const backend hip_backend; /* the devices "ROCm0" and up */
 #endif
 
+/* After device_list: what kept the devices of the back end with this name off it, with the code OK
+ * if nothing did. NULL if this build lacks the back end. */
+const diag *registry_trouble(const char *name);
+
 /* Sets `is_twin` of each device whose card comes earlier in the list too. */
 void registry_mark_twins(device_info *devices, uint32_t count);
 

@@ -2,8 +2,11 @@
 
 #include "base/sysfs.h"
 
+#include <limits.h>
 #include <string.h>
+#include <unistd.h>
 
+#define GPU_NODES "/dev/dri/"
 #define MAX_CLIENTS 64
 
 typedef struct {
@@ -12,6 +15,7 @@ typedef struct {
     card_use *use;
     uint64_t clients[MAX_CLIENTS];
     size_t n_clients;
+    char fdinfo[PATH_MAX];
 } tally;
 
 /* A number of bytes, KiB or MiB. */
@@ -32,8 +36,9 @@ static uint64_t read_pool(const char *folder, const char *name, const char *key,
     return bytes ? bytes : read_size(folder, name, old_key);
 }
 
-/* Descriptors made by dup() show the same client's memory. */
-static bool is_new_client(tally *t, uint64_t client) {
+/* Descriptors made by dup() show the same client's memory. Older kernels number each card's. */
+static bool is_new_client(tally *t, size_t card, uint64_t id) {
+    uint64_t client = sat_add(sat_mul(id, MAX_CARDS), card);
     for (size_t i = 0; i < t->n_clients; i++) {
         if (t->clients[i] == client)
             return false;
@@ -43,13 +48,23 @@ static bool is_new_client(tally *t, uint64_t client) {
     return true;
 }
 
-static void add_descriptor(void *data, const char *folder, const char *name) {
+/* Far cheaper than reading each descriptor's file. */
+static bool is_gpu_node(const char *links, const char *name) {
+    char path[PATH_MAX], start[sizeof GPU_NODES] = "";
+    snprintf(path, sizeof path, "%s/%s", links, name);
+    return readlink(path, start, sizeof start - 1) > 0 && strcmp(start, GPU_NODES) == 0;
+}
+
+static void add_descriptor(void *data, const char *links, const char *name) {
     tally *t = data;
+    if (!is_gpu_node(links, name))
+        return;
+    const char *folder = t->fdinfo;
     char line[SYSFS_LINE_BYTES];
     const char *address = sysfs_field(folder, name, "drm-pdev:", line);
     for (size_t i = 0; address && i < t->n_cards; i++) {
         if (strcmp(address, t->cards[i].pci_address) != 0 ||
-            !is_new_client(t, sysfs_number(folder, name, "drm-client-id:")))
+            !is_new_client(t, i, sysfs_number(folder, name, "drm-client-id:")))
             continue;
         card_use *use = &t->use[i];
         use->open = true;
@@ -76,7 +91,8 @@ bool card_use_read(int pid, const card_info *cards, size_t n_cards, card_use *us
     memset(use, 0, n_cards * sizeof *use);
     tally t = {.cards = cards, .n_cards = n_cards, .use = use};
     char name[64];
-    snprintf(name, sizeof name, "proc/%d/fdinfo", pid);
+    snprintf(name, sizeof name, "proc/%d/fd", pid);
+    snprintf(t.fdinfo, sizeof t.fdinfo, "%s/%sinfo", sysfs_root(), name);
     bool readable = sysfs_each(sysfs_root(), name, add_descriptor, &t);
     for (size_t i = 0; i < n_cards; i++)
         add_rocm(pid, &cards[i], &use[i]);

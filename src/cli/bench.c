@@ -174,6 +174,7 @@ static status run_combination(benchmark *b, diag *d) {
     options.caller_bytes = b->context * sizeof *b->tokens;
     forget_peak_memory();
     TRY(engine_open(&options, &b->engine, d));
+    plan_publish(b->engine, &options);
     if (!b->reports[0].rows)
         settings_log_no_effect(s);
 

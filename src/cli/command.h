@@ -16,7 +16,13 @@ typedef struct {
 } command;
 
 extern const command serve_command, plan_command, run_command, bench_command, perplexity_command,
-    convert_command, quantize_command;
+    convert_command, quantize_command, doctor_command, top_command;
+
+extern const command *const commands[]; /* in the order of the help */
+extern const size_t n_commands;
+
+/* Lets `keel top` show the plan of a model that has been loaded. */
+void plan_publish(const engine *e, const engine_options *options);
 
 /* Prints a command's help in the form that launchers parse: a flag counts if it starts a line. */
 void help_print(const command *c, const char *program);

@@ -12,15 +12,10 @@
 
 #define SETTINGS_BYTES (32 * MIB) /* only what the arguments fill is ever touched */
 
-static const command *const commands[] = {
-    &serve_command,      &run_command,     &plan_command,     &bench_command,
-    &perplexity_command, &convert_command, &quantize_command,
-};
-
 static void print_commands(void) {
     puts("usage: keel COMMAND [options]\n\n"
          "Runs GGUF language models, with llama.cpp's flags and HTTP API.\n");
-    for (size_t i = 0; i < COUNT(commands); i++)
+    for (size_t i = 0; i < n_commands; i++)
         printf("  %-12s%s\n", commands[i]->name, commands[i]->summary);
     puts("\nTry:  keel run -hf HuggingFaceTB/SmolLM2-135M-Instruct\n"
          "keel COMMAND --help lists a command's options.");
@@ -121,7 +116,7 @@ static int start(const command *c, bool as_link, int argc, char *const *argv) {
 }
 
 static const command *find_command(const char *name) {
-    for (size_t i = 0; i < COUNT(commands); i++) {
+    for (size_t i = 0; i < n_commands; i++) {
         if (strcmp(name, commands[i]->name) == 0)
             return commands[i];
     }
@@ -130,7 +125,7 @@ static const command *find_command(const char *name) {
 
 static int refuse_command(const char *name) {
     char names[128] = "";
-    for (size_t i = 0, used = 0; i < COUNT(commands); i++, used = strlen(names))
+    for (size_t i = 0, used = 0; i < n_commands; i++, used = strlen(names))
         snprintf(names + used, sizeof names - used, "%s%s", i ? ", " : "", commands[i]->name);
     log_error("unknown command '%.64s'; the commands are %s", name, names);
     return 1;
@@ -140,7 +135,7 @@ int main(int argc, char **argv) {
     /* A write past the limit on file sizes then fails with a message, and is cleared away. */
     sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
     host_save_address_space();
-    for (size_t i = 0; argc > 0 && i < COUNT(commands); i++) {
+    for (size_t i = 0; argc > 0 && i < n_commands; i++) {
         if (commands[i]->link && strcmp(basename(argv[0]), commands[i]->link) == 0)
             return start(commands[i], true, argc - 1, argv + 1);
     }

@@ -39,7 +39,8 @@ typedef struct {
 
 extern const option_group *const option_groups[]; /* ends with NULL */
 extern const option_group options_for_loading, options_for_sampling, options_for_placement,
-    options_for_reuse, options_for_router, options_without_effect, options_refused;
+    options_for_reuse, options_for_router, options_for_machine, options_without_effect,
+    options_refused;
 
 /* Takes the next word off `rest`; false at its end. */
 bool option_next_word(const char **rest, char separator, str *word);

@@ -282,6 +282,7 @@ const option_group *const option_groups[] = {
     GROUP("Chat", chat),
     GROUP("HTTP", http),
     &options_for_router,
+    &options_for_machine,
     GROUP("Information", information),
     &options_without_effect,
     &options_refused,

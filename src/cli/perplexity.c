@@ -135,6 +135,7 @@ static status perplexity(settings *s, diag *d) {
     if (result == OK)
         result = engine_open(&options, &e, d);
     if (result == OK) {
+        plan_publish(e, &options);
         settings_log_no_effect(s);
         result = score_corpus(e, s, text.tokens, options.logit_rows, d);
     }

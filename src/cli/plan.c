@@ -1,8 +1,11 @@
 #include "cli/command.h"
 #include "cli/load.h"
 #include "cli/output.h"
+#include "doctor/usage.h"
 
 #include <inttypes.h>
+
+#define PUBLISHED_BYTES (256 * KIB)
 
 static const struct {
     const char *heading;
@@ -64,8 +67,7 @@ static json_t *device_json(const device_usage *device, arena *memory) {
     return object;
 }
 
-static void print_json(const memory_plan *plan, const engine_options *options, arena *memory) {
-    arena *previous = json_bind(memory);
+static json_t *plan_json(const memory_plan *plan, const engine_options *options, arena *memory) {
     json_t *root = json_object();
     json_object_set_new(root, "fits", json_boolean(plan->fits));
     if (!plan->fits)
@@ -87,9 +89,25 @@ static void print_json(const memory_plan *plan, const engine_options *options, a
     for (uint32_t i = 0; i < plan->n_devices; i++)
         json_array_append_new(devices, device_json(&plan->devices[i], memory));
     json_object_set_new(root, "devices", devices);
-    json_dumpf(root, stdout, JSON_INDENT(2));
+    return root;
+}
+
+static void print_json(const memory_plan *plan, const engine_options *options, arena *memory) {
+    arena *previous = json_bind(memory);
+    json_dumpf(plan_json(plan, options, memory), stdout, JSON_INDENT(2));
     putchar('\n');
     json_bind(previous);
+}
+
+void plan_publish(const engine *e, const engine_options *options) {
+    arena memory;
+    diag ignored;
+    if (arena_create(&memory, PUBLISHED_BYTES, &ignored) != OK)
+        return;
+    arena *previous = json_bind(&memory);
+    usage_publish(plan_json(&engine_describe(e)->plan, options, &memory));
+    json_bind(previous);
+    arena_destroy(&memory);
 }
 
 static status print_plan(settings *s, diag *d) {

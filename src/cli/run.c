@@ -172,6 +172,7 @@ static status run(settings *s, diag *d) {
     if (result == OK)
         result = engine_open(&options, &chat.engine, d);
     if (result == OK) {
+        plan_publish(chat.engine, &options);
         settings_log_no_effect(s);
         result = question.data ? answer(&chat, question, d) : converse(&chat, d);
     }

@@ -46,6 +46,7 @@ settings settings_defaults(unsigned command, const char *program, arena *memory)
         .router = router_defaults,
         .chunks = -1,
         .output_type = "f16",
+        .top.interval_seconds = 1,
         .bench = {.axes = {{.name = "model_filename"}},
                   .n_axes = 1,
                   .repetitions = 5,

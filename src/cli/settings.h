@@ -4,6 +4,7 @@
 #define KEEL_CLI_SETTINGS_H
 
 #include "base/log.h"
+#include "doctor/doctor.h"
 #include "hub/hub.h"
 #include "server/server.h"
 
@@ -16,12 +17,14 @@ enum {
     PERPLEXITY = 1 << 4,
     CONVERT = 1 << 5,
     QUANTIZE = 1 << 6,
+    DOCTOR = 1 << 7,
+    TOP = 1 << 8,
 
     SERVERS = SERVE | PLAN,
     CHATS = SERVERS | RUN,
     USERS = CHATS | PERPLEXITY, /* they share llama-server's flags and variables */
     LOADERS = USERS | BENCH,
-    EVERY_COMMAND = LOADERS | CONVERT | QUANTIZE,
+    EVERY_COMMAND = LOADERS | CONVERT | QUANTIZE | DOCTOR | TOP,
 };
 
 #define AUTO (-1) /* for a number or a switch that the user left to us */
@@ -84,6 +87,11 @@ typedef struct {
 } router_settings;
 
 typedef struct {
+    bool once;
+    float interval_seconds;
+} top_settings;
+
+typedef struct {
     unsigned command;
     const char *program; /* as the user calls it: "keel serve" or "llama-server" */
     arena *memory;
@@ -138,6 +146,8 @@ typedef struct {
     int32_t chunks;
     const char *output, *output_type, *model_name;
     bench_settings bench;
+    doctor_options doctor;
+    top_settings top;
 
     int32_t discarded; /* takes the checked values of flags that have no effect */
 } settings;

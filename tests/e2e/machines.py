@@ -139,6 +139,8 @@ def add_process(root, pid, name, rss=0):
     put(root / f"proc/{pid}/comm", name)
     put(root / f"proc/{pid}/status", f"Name:\t{name}\nVmRSS:\t{rss >> 10:8} kB")
     put(root / f"proc/{pid}/fdinfo/0", "pos:\t0\nflags:\t02")
+    (root / f"proc/{pid}/fd").mkdir()
+    (root / f"proc/{pid}/fd/0").symlink_to("/dev/null")
 
 
 def add_descriptor(root, pid, fd, card, client, vram=0, gtt=0, key="memory"):
@@ -152,6 +154,7 @@ def add_descriptor(root, pid, fd, card, client, vram=0, gtt=0, key="memory"):
         f"drm-{key}-gtt: \t{gtt >> 10} KiB",
     ]
     put(root / f"proc/{pid}/fdinfo/{fd}", "\n".join(lines))
+    (root / f"proc/{pid}/fd/{fd}").symlink_to("/dev/dri/renderD128")
 
 
 def add_rocm_use(root, pid, card, size):

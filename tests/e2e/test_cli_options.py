@@ -8,7 +8,7 @@ import pytest
 from harness import Command
 from tiny import TOKEN_IDS, write_tiny_model
 
-COMMANDS = ["serve", "run", "plan", "bench", "perplexity", "convert", "quantize"]
+COMMANDS = ["serve", "run", "plan", "bench", "perplexity", "convert", "quantize", "doctor", "top"]
 
 # Flags from several releases of llama-server. test_command_lines.py has users' whole lines.
 COMMAND_LINES = [

@@ -11,6 +11,7 @@ SOURCE = ROOT / "src"
 # Each may include only itself and those after it.
 FOLDERS = [
     "cli",
+    "doctor",
     "server",
     "hub",
     "convert",

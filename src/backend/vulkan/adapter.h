@@ -12,6 +12,7 @@
 typedef struct {
     VkPhysicalDevice handle;
     char name[VK_MAX_PHYSICAL_DEVICE_NAME_SIZE];
+    char driver[96]; /* with its version */
     VkPhysicalDeviceType type;
     uint8_t uuid[VK_UUID_SIZE], cache_uuid[VK_UUID_SIZE];
     char pci_address[16]; /* as sysfs spells it; empty if unknown */

@@ -209,6 +209,7 @@ const char *vulkan_find_features(const vulkan_api *vk, vulkan_adapter *a) {
     VkPhysicalDeviceDriverProperties driver = {VK_TYPE(PHYSICAL_DEVICE_DRIVER_PROPERTIES),
                                                .driverID = VK_DRIVER_ID_MAX_ENUM};
     ask(vk, a, NULL, &driver);
+    snprintf(a->driver, sizeof a->driver, "%s %s", driver.driverName, driver.driverInfo);
     a->pools_heaps = driver.driverID == VK_DRIVER_ID_MESA_RADV && vulkan_shares_host_memory(a);
     return check_features(vk, a);
 }

@@ -27,6 +27,7 @@ static device_info describe(const vulkan_api *vk, const vulkan_adapter *a, uint3
                         .host_bytes = DRIVER_HOST_BYTES + VULKAN_SLOTS * VULKAN_SLOT_BYTES};
     snprintf(info.name, sizeof info.name, "Vulkan%" PRIu32, index);
     snprintf(info.description, sizeof info.description, "%s", a->name);
+    snprintf(info.driver, sizeof info.driver, "%s", a->driver);
     memcpy(info.uuid, a->uuid, sizeof info.uuid);
     snprintf(info.pci_address, sizeof info.pci_address, "%s", a->pci_address);
     budget_for_vulkan(&info);
