@@ -6,6 +6,7 @@ option(KEEL_GPU "Build the GPU back end if there is a compiler for it" ON)
 file(GLOB KEEL_KERNEL_SOURCES CONFIGURE_DEPENDS src/backend/gpu/kernels/*.c)
 file(GLOB kernel_headers CONFIGURE_DEPENDS src/backend/gpu/kernels/*.h src/backend/gpu/codec/*.h)
 list(APPEND kernel_headers ${PROJECT_SOURCE_DIR}/src/backend/step.h
+                           ${PROJECT_SOURCE_DIR}/src/backend/leaders.h
                            ${PROJECT_SOURCE_DIR}/src/backend/cache_code.h
                            ${PROJECT_SOURCE_DIR}/src/format/blocks.h
                            ${PROJECT_SOURCE_DIR}/src/format/grids.h ${KEEL_GRID_POINTS})

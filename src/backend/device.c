@@ -144,6 +144,32 @@ status runner_read(runner *r, buffer_id id, uint64_t rows, void *out, diag *d) {
     return device_download(r->device, out, r->stage.at[id], rows * buffer_row_bytes(b), d);
 }
 
+static address row_address(const runner *r, buffer_id id, uint32_t row) {
+    const buffer *b = &r->stage.program->buffers[id];
+    assert(b->role == BUFFER_ROWS && row < b->rows);
+    address at = r->stage.at[id];
+    at.offset += row * buffer_row_bytes(b);
+    return at;
+}
+
+status runner_read_row(runner *r, buffer_id id, uint32_t row, float *out, diag *d) {
+    uint64_t bytes = buffer_row_bytes(&r->stage.program->buffers[id]);
+    return device_download(r->device, out, row_address(r, id, row), bytes, d);
+}
+
+status runner_read_leaders(runner *r, buffer_id id, uint32_t rows, row_leaders *out, diag *d) {
+    const backend *b = r->device->info.backend;
+    uint32_t width = r->stage.program->buffers[id].width;
+    for (uint32_t first = 0; first < rows; first += LEADER_ROWS) {
+        uint32_t count = MIN(rows - first, LEADER_ROWS);
+        address found;
+        watch outer = device_watch(r->device);
+        TRY(unwatch(outer, b->find_leaders(r, row_address(r, id, first), width, count, &found, d)));
+        TRY(device_download(r->device, out + first, found, count * sizeof *out, d));
+    }
+    return OK;
+}
+
 static status copy_pages(runner *r, buffer_id cache, page_pool_id pool, const step *s, diag *d) {
     if (cache == NO_BUFFER)
         return OK;

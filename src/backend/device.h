@@ -6,6 +6,7 @@
 #define KEEL_BACKEND_DEVICE_H
 
 #include "backend/apu.h"
+#include "backend/leaders.h"
 #include "backend/program.h"
 #include "base/watchdog.h"
 
@@ -124,6 +125,10 @@ struct backend {
     status (*write)(runner *r, buffer_id id, uint64_t rows, byte_source from, diag *d);
     status (*run)(runner *r, const step *s, diag *d);
 
+    /* Optional. Queues finding the leaders of up to LEADER_ROWS rows, and says where they go. */
+    status (*find_leaders)(runner *r, address rows, uint32_t width, uint32_t n_rows, address *found,
+                           diag *d);
+
     /* Optional, for caches and states that are not in the reference's order; see order.h. */
     void (*reorder)(const runner *r, const op *o, buffer_id id, const reordering *change);
 
@@ -179,6 +184,17 @@ MUST_USE status runner_write(runner *r, buffer_id id, uint64_t rows, byte_source
 
 /* Waits for queued work, and copies out the first `rows` rows of a BUFFER_ROWS or BUFFER_STATE. */
 MUST_USE status runner_read(runner *r, buffer_id id, uint64_t rows, void *out, diag *d);
+
+/* Likewise for one row of a BUFFER_ROWS. */
+MUST_USE status runner_read_row(runner *r, buffer_id id, uint32_t row, float *out, diag *d);
+
+/* Likewise for only the leaders of the first `rows` rows, where the back end can find them. */
+static inline bool runner_finds_leaders(const runner *r) {
+    return r->device->info.backend->find_leaders != NULL;
+}
+
+MUST_USE status runner_read_leaders(runner *r, buffer_id id, uint32_t rows, row_leaders *out,
+                                    diag *d);
 
 /* Queues the step's page copies and then the stage's ops. The record may be reused on return. */
 MUST_USE status runner_run(runner *r, const step *s, diag *d);

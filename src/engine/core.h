@@ -8,6 +8,7 @@
 typedef struct {
     step *step;
     float *logits;
+    row_leaders *leaders; /* as many */
     uint32_t logit_rows;
     model_cache cache; /* engine_eval uses the first slot */
     scheduler scheduler;

@@ -63,6 +63,22 @@ status engine_feed(engine *e, uint32_t slot_index, token_list tokens, token_id *
     return OK;
 }
 
+/* Runs a step, and gives the best token of each output. */
+static status run_for_best(engine *e, const step *s, token_id *best, diag *d) {
+    if (!pipeline_finds_leaders(&e->pipeline, s)) {
+        TRY(pipeline_run(&e->pipeline, s, e->host.logits, d));
+        for (uint32_t i = 0; i < s->n_outputs; i++)
+            best[i] = engine_best_token(e, e->host.logits + (size_t)i * e->model.n_vocab);
+        return OK;
+    }
+    TRY(pipeline_run_for_leaders(&e->pipeline, s, e->host.leaders, d));
+    for (uint32_t i = 0; i < s->n_outputs; i++) {
+        uint32_t token = first_leader(&e->host.leaders[i]).token;
+        best[i] = token < tokenizer_describe(e->tokenizer)->n_tokens ? (token_id)token : 0;
+    }
+    return OK;
+}
+
 status engine_generate(engine *e, token_id *tokens, uint32_t n_slots, diag *d) {
     model_cache *c = &e->host.cache;
     assert(e->options.max_jobs == 0 && n_slots <= c->shape.slots);
@@ -77,11 +93,9 @@ status engine_generate(engine *e, token_id *tokens, uint32_t n_slots, diag *d) {
         cache_reserve(c, &c->sequences[i], cached_length(&c->sequences[i]) + 1, s);
         cache_add_span(c, &c->sequences[i], &tokens[i], 1, 1, s);
     }
-    TRY(pipeline_run(&e->pipeline, s, e->host.logits, d));
-    for (uint32_t i = 0; i < n_slots; i++) {
+    TRY(run_for_best(e, s, tokens, d));
+    for (uint32_t i = 0; i < n_slots; i++)
         cache_advance(c, &c->sequences[i], 1);
-        tokens[i] = engine_best_token(e, e->host.logits + (size_t)i * e->model.n_vocab);
-    }
     return OK;
 }
 

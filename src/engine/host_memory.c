@@ -10,6 +10,7 @@ void carve_host_memory(const engine *e, const plan_shape *shape, carver *c, host
     host->logit_rows = MAX(e->options.logit_rows, shape->slots);
     host->step = carve(c, step_bytes(&shape->limits), 1);
     host->logits = carve(c, host->logit_rows, (uint64_t)e->model.n_vocab * sizeof(float));
+    host->leaders = carve(c, host->logit_rows, sizeof(row_leaders));
     cache_carve(&host->cache, c, shape);
     if (e->options.max_jobs == 0)
         return;

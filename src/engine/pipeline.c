@@ -108,7 +108,7 @@ status pipeline_rehearse(pipeline *p, const step *s, diag *d) {
     return rehearse_stages(p, draft_stages(p->plan), s, d);
 }
 
-static status run_stages(pipeline *p, stage_range stages, const step *s, row_port logits, diag *d) {
+static status queue_stages(pipeline *p, stage_range stages, const step *s, diag *d) {
     const plan *layout = p->plan;
     for (uint32_t i = stages.first; i < stages.end; i++) {
         if (op_rows(&layout->program.ops[layout->stages[i].stage.first_op], s) == 0)
@@ -116,15 +116,45 @@ static status run_stages(pipeline *p, stage_range stages, const step *s, row_por
         TRY(handoff_before(p, i, s, d));
         TRY(runner_run(p->runners[i], s, d));
     }
+    if (s->n_outputs > 0)
+        p->copying = false; /* Reading them waits for the last stage, and so for all before it. */
+    return OK;
+}
+
+static status run_stages(pipeline *p, stage_range stages, const step *s, row_port logits, diag *d) {
+    TRY(queue_stages(p, stages, s, d));
     if (s->n_outputs == 0)
         return OK;
-    p->copying = false; /* Reading waits for the last stage, and so for all before it. */
     return runner_read(p->runners[stages.end - 1], logits.id, s->n_outputs, logits.host, d);
 }
 
 status pipeline_run(pipeline *p, const step *s, float *logits, diag *d) {
     pthread_mutex_lock(&p->in_use);
     status result = run_stages(p, stages_for(p->plan, s), s, (row_port){p->logits, logits}, d);
+    pthread_mutex_unlock(&p->in_use);
+    return result;
+}
+
+static runner *last_runner(const pipeline *p, const step *s) {
+    return p->runners[stages_for(p->plan, s).end - 1];
+}
+
+bool pipeline_finds_leaders(const pipeline *p, const step *s) {
+    return runner_finds_leaders(last_runner(p, s));
+}
+
+status pipeline_run_for_leaders(pipeline *p, const step *s, row_leaders *leaders, diag *d) {
+    pthread_mutex_lock(&p->in_use);
+    status result = queue_stages(p, stages_for(p->plan, s), s, d);
+    if (result == OK)
+        result = runner_read_leaders(last_runner(p, s), p->logits, s->n_outputs, leaders, d);
+    pthread_mutex_unlock(&p->in_use);
+    return result;
+}
+
+status pipeline_read_output(pipeline *p, const step *s, uint32_t output, float *logits, diag *d) {
+    pthread_mutex_lock(&p->in_use);
+    status result = runner_read_row(last_runner(p, s), p->logits, output, logits, d);
     pthread_mutex_unlock(&p->in_use);
     return result;
 }

@@ -45,6 +45,15 @@ MUST_USE status pipeline_rehearse(pipeline *p, const step *s, diag *d);
 /* Runs a step. If it has outputs, waits for them and copies them to `logits`. */
 MUST_USE status pipeline_run(pipeline *p, const step *s, float *logits, diag *d);
 
+/* Whether the device that yields this step's logits can find their leaders (backend/leaders.h). */
+bool pipeline_finds_leaders(const pipeline *p, const step *s);
+
+/* If so: runs a step that has outputs, and copies only their leaders. Until the next step or draft
+ * the second can still copy the whole of an output. */
+MUST_USE status pipeline_run_for_leaders(pipeline *p, const step *s, row_leaders *leaders, diag *d);
+MUST_USE status pipeline_read_output(pipeline *p, const step *s, uint32_t output, float *logits,
+                                     diag *d);
+
 /* Rows on the host that go to a buffer before a step, or come from one after it. */
 typedef struct {
     buffer_id id; /* NO_BUFFER for none */

@@ -58,6 +58,7 @@ static op_check of_type(const char *what, op_checker *run, dtype type) {
 size_t op_checks_list(op_check checks[MAX_OP_CHECKS]) {
     size_t n = 0;
     checks[n++] = (op_check){"gather", run_plain, .plain = check_gather};
+    checks[n++] = (op_check){"leaders", run_plain, .plain = check_leaders};
     checks[n++] = (op_check){"gate", run_plain, .plain = check_gate};
     for (uint32_t id = 0; id < DTYPE_LIMIT; id++) {
         if (!dtype_supported(id))

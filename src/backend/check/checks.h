@@ -32,6 +32,7 @@ extern const dtype checked_cache_types[N_CACHE_TYPES];
 /* The parts, for a back end that has only some ops. */
 void check_embed(op_rig *rig, dtype type);
 void check_gather(op_rig *rig);
+void check_leaders(op_rig *rig);
 void check_project(op_rig *rig, dtype type, bool large);
 void check_project_mixed_types(op_rig *rig);
 void check_project_finishes(op_rig *rig);

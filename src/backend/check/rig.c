@@ -320,3 +320,18 @@ void rig_compare(op_rig *rig, buffer_id id, uint32_t rows, double tolerance) {
                buffer_bytes(b) - live_bytes) != 0)
         refute(rig, "buffer %u changed past row %u", id, rows);
 }
+
+void rig_compare_leaders(op_rig *rig, buffer_id id, uint32_t rows) {
+    side *tested = &rig->sides[TESTED], *reference = &rig->sides[REFERENCE];
+    if (!runner_finds_leaders(tested->runner))
+        return;
+    row_leaders *found = (row_leaders *)tested->bytes, *wanted = found + rows;
+    float *logits = (float *)reference->bytes;
+    must(rig, runner_read_leaders(tested->runner, id, rows, found, &rig->why));
+    for (uint32_t row = 0; row < rows; row++) {
+        must(rig, runner_read_row(reference->runner, id, row, logits, &rig->why));
+        find_leaders(logits, rig->buffers[id].width, wanted);
+        if (memcmp((const void *)&found[row], (const void *)wanted, sizeof *wanted) != 0)
+            refute(rig, "row %u has the wrong leaders", row);
+    }
+}

@@ -46,4 +46,7 @@ void rig_swap_page(op_rig *rig, buffer_id id, uint32_t page);
  * the reference's values. The other rows, which the op must leave alone, are equal. */
 void rig_compare(op_rig *rig, buffer_id id, uint32_t rows, double tolerance);
 
+/* The leaders that the device finds in these rows are those of the reference's values. */
+void rig_compare_leaders(op_rig *rig, buffer_id id, uint32_t rows);
+
 #endif

@@ -1,6 +1,8 @@
 /* The ops that only move or scale rows. */
 #include "backend/check/checks.h"
 
+#include <math.h>
+
 void check_embed(op_rig *rig, dtype type) {
     static const int32_t tokens[] = {36, 0, 5, 5, 17};
     static const uint32_t page = 0;
@@ -41,6 +43,33 @@ void check_gather(op_rig *rig) {
     rig_run(rig);
     rig_compare(rig, o.gather.out, 0, 0);
     rig_end(rig);
+}
+
+/* Few values, so that many tie, and some that are not numbers. */
+static void fill_with_ties(op_rig *rig, buffer_id id, size_t count) {
+    static const float odd[] = {NAN, -INFINITY, INFINITY, 0.0f, -0.0f};
+    float *values = rig_draft(rig, id);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t drawn = rng_below(rig_random(rig), 300);
+        values[i] = drawn < COUNT(odd) ? odd[drawn] : (float)drawn - 280;
+    }
+    rig_write(rig, id);
+}
+
+/* No op is run: the gather only gives the rows a stage. */
+void check_leaders(op_rig *rig) {
+    static const uint32_t widths[] = {5, 2049, 270001};
+    step_limits limits = {.rows = 2, .spans = 1, .outputs = 1, .pages = 1};
+    for (size_t i = 0; i < COUNT(widths); i++) {
+        rig_begin(rig, &limits, "leaders of %u", widths[i]);
+        op o = {.kind = OP_GATHER, .outputs_only = true};
+        o.gather.in = rig_buffer(rig, BUFFER_ROWS, DTYPE_F32, widths[i], limits.rows);
+        o.gather.out = rig_buffer(rig, BUFFER_ROWS, DTYPE_F32, widths[i], limits.outputs);
+        rig_bind(rig, &o);
+        fill_with_ties(rig, o.gather.in, (size_t)limits.rows * widths[i]);
+        rig_compare_leaders(rig, o.gather.in, limits.rows);
+        rig_end(rig);
+    }
 }
 
 void check_gate(op_rig *rig) {

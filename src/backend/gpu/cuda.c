@@ -169,6 +169,7 @@ const backend cuda_backend = {
     .unbind = gpu_unbind,
     .write = gpu_write,
     .run = gpu_run,
+    .find_leaders = gpu_find_leaders,
     .reorder = gpu_reorder,
     .link = &gpu_link,
 };

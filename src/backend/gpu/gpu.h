@@ -104,6 +104,8 @@ uint64_t gpu_workspace_bytes(const device_info *info, const stage *s);
 MUST_USE status gpu_bind(device *dev, const stage *s, runner **r, diag *d);
 void gpu_unbind(runner *r);
 MUST_USE status gpu_run(runner *r, const step *s, diag *d);
+MUST_USE status gpu_find_leaders(runner *r, address rows, uint32_t width, uint32_t n_rows,
+                                 address *found, diag *d);
 void gpu_reorder(const runner *r, const op *o, buffer_id id, const reordering *change);
 
 #endif

@@ -65,7 +65,7 @@ static uint64_t scratch_offset(const program *p) {
 uint64_t gpu_workspace_bytes(const device_info *info, const stage *s) {
     (void)info;
     const program *p = s->program;
-    uint64_t scratch = 0;
+    uint64_t scratch = LEADER_ROWS * sizeof(row_leaders);
     for (const op *o = p->ops + s->first_op; o < p->ops + s->first_op + s->n_ops; o++)
         scratch = MAX(scratch, scratch_bytes(p, o));
     return MAX(sat_add(scratch_offset(p), scratch), STAGING_BYTES);
@@ -198,4 +198,16 @@ status gpu_run(runner *r, const step *s, diag *d) {
         return OK;
     }
     return launch_stage(gpu, &r->stage, shape_of(s), d);
+}
+
+status gpu_find_leaders(runner *r, address rows, uint32_t width, uint32_t n_rows, address *found,
+                        diag *d) {
+    gpu_device *gpu = (gpu_device *)r->device;
+    TRY(gpu_enter(gpu, d));
+    *found = r->stage.workspace;
+    found->offset += scratch_offset(r->stage.program);
+    leaders_args args = {as_argument(gpu_address(gpu, rows)), as_argument(gpu_address(gpu, *found)),
+                         width};
+    grid columns = {LEADER_COLUMNS / (ROW_THREADS / WARP), n_rows, 1};
+    return gpu_launch(gpu, KERNEL_leaders, columns, &args, d);
 }

@@ -10,6 +10,7 @@
 
 #define VULKAN_SLOTS 4
 #define VULKAN_SLOT_BYTES (4 * MIB)
+#define VULKAN_SLOT_COMMANDS 64 /* so that its command buffer does not grow with use */
 #define VULKAN_MAX_PIPELINES 1024
 #define VULKAN_MAX_ARGS_BYTES 128 /* the push constants that every device has */
 #define VULKAN_TABLES_BLOCK MAX_BLOCKS
@@ -90,7 +91,7 @@ MUST_USE status vulkan_queue_open(vulkan_device *dev, diag *d);
 void vulkan_queue_close(vulkan_device *dev);
 
 /* Gives a slot in which to record one thing, after all before it; and `bytes` of its staging
- * memory, no more than it has, from `*offset` on. */
+ * memory, no more than it has, from `*offset` on. With no bytes, `offset` may be NULL. */
 MUST_USE status vulkan_claim(vulkan_device *dev, uint64_t bytes, vulkan_slot **slot,
                              uint64_t *offset, diag *d);
 

@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-#define MAX_COMMANDS 64 /* in a slot, so that its command buffer does not grow with use */
-
 #define OUR_STAGES (VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT)
 #define OUR_WRITES (VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT)
 #define OUR_READS (VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT)
@@ -136,7 +134,7 @@ status vulkan_flush(vulkan_device *dev, const vulkan_sequence *then, diag *d) {
 
 bool vulkan_has_room(const vulkan_device *dev, uint64_t bytes) {
     const vulkan_slot *slot = &dev->slots[dev->next_slot];
-    return slot->n_commands > 0 && slot->n_commands < MAX_COMMANDS &&
+    return slot->n_commands > 0 && slot->n_commands < VULKAN_SLOT_COMMANDS &&
            slot->used_bytes + bytes <= VULKAN_SLOT_BYTES;
 }
 
@@ -155,7 +153,8 @@ status vulkan_claim(vulkan_device *dev, uint64_t bytes, vulkan_slot **slot, uint
     }
     vulkan_barrier(dev, open->commands);
     *slot = open;
-    *offset = open->used_bytes;
+    if (offset)
+        *offset = open->used_bytes;
     open->used_bytes += round_up(bytes, DEVICE_ALIGN);
     open->n_commands++;
     return OK;

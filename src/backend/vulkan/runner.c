@@ -19,6 +19,10 @@ typedef struct {
     uint64_t estimates[PACED_SEQUENCES]; /* how long each takes */
 } vulkan_runner;
 
+_Static_assert(LEADER_COLUMNS == 1024 && LEADER_RANKS == 3, "shaders/leaders.comp repeats these");
+
+static const vulkan_kernel leaders_kernel = {SHADER_leaders, .threads = ROW_THREADS};
+
 static const vulkan_op *const ops[] = {
     [OP_EMBED] = &vulkan_embed,         [OP_GATHER] = &vulkan_gather,
     [OP_PROJECT] = &vulkan_project,     [OP_HEAD_PROJECT] = &vulkan_head_project,
@@ -52,7 +56,7 @@ static const op *op_at(const stage *s, uint32_t i) {
 
 uint64_t vulkan_workspace_bytes(const device_info *info, const stage *s) {
     (void)info;
-    uint64_t scratch = 0;
+    uint64_t scratch = LEADER_ROWS * sizeof(row_leaders);
     for (uint32_t i = 0; i < s->n_ops; i++) {
         const op *o = op_at(s, i);
         if (ops[o->kind]->scratch_bytes)
@@ -107,6 +111,7 @@ static status want_repacking(vulkan_device *dev, dtype type, diag *d) {
 status vulkan_compile(vulkan_device *dev, const stage *s, diag *d) {
     TRY(go_through(dev, s, NULL, d));
     TRY(for_quantised_types(dev, s, want_repacking, d));
+    TRY(vulkan_want_pipeline(dev, &leaders_kernel, d));
     return vulkan_build_pipelines(dev, d);
 }
 
@@ -148,4 +153,18 @@ status vulkan_run(runner *r, const step *s, diag *d) {
     dev->step_estimate = i < PACED_SEQUENCES ? &bound->estimates[i] : NULL;
     TRY(vulkan_upload(r->device, r->stage.workspace, memory_source(s), step_used_bytes(s), d));
     return vulkan_flush(dev, &bound->sequences[i], d);
+}
+
+status vulkan_find_leaders(runner *r, address rows, uint32_t width, uint32_t n_rows, address *found,
+                           diag *d) {
+    vulkan_device *dev = vulkan_of(r->device);
+    *found = r->stage.workspace;
+    found->offset += scratch_offset(r->stage.program);
+    leaders_args args = {vulkan_address(dev, rows), vulkan_address(dev, *found), width};
+    vulkan_slot *slot;
+    TRY(vulkan_claim(dev, 0, &slot, NULL, d));
+    vulkan_use_pipeline(dev, slot->commands, &leaders_kernel, &args, sizeof args);
+    uint32_t workgroups = LEADER_COLUMNS * dev->adapter.lanes / ROW_THREADS;
+    dev->vk.CmdDispatchBase(slot->commands, 0, 0, 0, workgroups, n_rows, 1);
+    return OK;
 }

@@ -13,6 +13,8 @@ uint64_t vulkan_workspace_bytes(const device_info *info, const stage *s);
 MUST_USE status vulkan_bind(device *dev, const stage *s, runner **r, diag *d);
 void vulkan_unbind(runner *r);
 MUST_USE status vulkan_run(runner *r, const step *s, diag *d);
+MUST_USE status vulkan_find_leaders(runner *r, address rows, uint32_t width, uint32_t n_rows,
+                                    address *found, diag *d);
 
 /* The part of binding that builds pipelines. It needs neither memory nor a queue. */
 MUST_USE status vulkan_compile(vulkan_device *dev, const stage *s, diag *d);

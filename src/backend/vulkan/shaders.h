@@ -10,6 +10,7 @@
     X(embed)                                                                                       \
     X(gather)                                                                                      \
     X(gate)                                                                                        \
+    X(leaders)                                                                                     \
     X(to_bytes)                                                                                    \
     X(to_halves)                                                                                   \
     X(matvec)                                                                                      \

@@ -4,13 +4,11 @@
 #include <string.h>
 
 #define ZEROED_AT_ONCE (256 * MIB) /* few enough for any GPU's watchdog */
-#define MAX_ARRIVALS 64
 
 status vulkan_zero(vulkan_device *dev, uint32_t block, uint64_t bytes, diag *d) {
     for (uint64_t at = 0; at < bytes; at += ZEROED_AT_ONCE) {
         vulkan_slot *slot;
-        uint64_t unused;
-        TRY(vulkan_claim(dev, 0, &slot, &unused, d));
+        TRY(vulkan_claim(dev, 0, &slot, NULL, d));
         dev->vk.CmdFillBuffer(slot->commands, dev->blocks[block].buffer, at,
                               MIN(bytes - at, ZEROED_AT_ONCE), 0);
         TRY(vulkan_flush(dev, NULL, d));
@@ -23,8 +21,7 @@ status vulkan_copy(device *base, address to, address from, uint64_t bytes, diag 
     if (bytes == 0)
         return OK;
     vulkan_slot *slot;
-    uint64_t unused;
-    TRY(vulkan_claim(dev, 0, &slot, &unused, d));
+    TRY(vulkan_claim(dev, 0, &slot, NULL, d));
     dev->vk.CmdCopyBuffer(slot->commands, dev->blocks[from.block].buffer,
                           dev->blocks[to.block].buffer, 1,
                           &(VkBufferCopy){from.offset, to.offset, bytes});
@@ -55,7 +52,7 @@ typedef struct {
         const void *staged;
         void *host;
         uint64_t bytes;
-    } all[MAX_ARRIVALS];
+    } all[VULKAN_SLOT_COMMANDS];
     uint32_t count;
 } arrivals;
 
@@ -68,7 +65,8 @@ static status collect(vulkan_device *dev, arrivals *due, diag *d) {
 }
 
 static status send_for(vulkan_device *dev, device_piece piece, arrivals *due, diag *d) {
-    if (due->count == MAX_ARRIVALS || (due->count > 0 && !vulkan_has_room(dev, piece.bytes)))
+    if (due->count == VULKAN_SLOT_COMMANDS ||
+        (due->count > 0 && !vulkan_has_room(dev, piece.bytes)))
         TRY(collect(dev, due, d));
     vulkan_slot *slot;
     uint64_t staged;

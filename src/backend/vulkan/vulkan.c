@@ -132,4 +132,5 @@ const backend vulkan_backend = {
     .unbind = vulkan_unbind,
     .write = vulkan_write,
     .run = vulkan_run,
+    .find_leaders = vulkan_find_leaders,
 };

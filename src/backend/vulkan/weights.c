@@ -71,10 +71,9 @@ static status write_quantised(vulkan_device *dev, const stage *s, buffer_id id, 
         args.first_group = (uint32_t)(first * groups_each);
         args.n_groups = (uint32_t)(count * groups_each);
         vulkan_slot *slot;
-        uint64_t unused;
         TRY(vulkan_upload_piece(dev, s->workspace, from, first * block_bytes, count * block_bytes,
                                 d));
-        TRY(vulkan_claim(dev, 0, &slot, &unused, d));
+        TRY(vulkan_claim(dev, 0, &slot, NULL, d));
         vulkan_use_pipeline(dev, slot->commands, &kernel, &args, sizeof args);
         dev->vk.CmdDispatchBase(slot->commands, 0, 0, 0,
                                 (uint32_t)div_up(args.n_groups, REPACK_THREADS), 1, 1);

@@ -6,6 +6,7 @@
 
 #include "backend/cache_code.h"
 #include "backend/gpu/codec/dialect.h"
+#include "backend/leaders.h"
 #include "backend/step.h"
 #include "format/blocks.h"
 
@@ -23,7 +24,8 @@
 
 /* X(source file). Each becomes one module. */
 #define GPU_MODULES(X)                                                                             \
-    X(rows) X(repack) X(matvec) X(matmul) X(experts) X(cache_store) X(attend) X(recurrent)
+    X(rows)                                                                                        \
+    X(leaders) X(repack) X(matvec) X(matmul) X(experts) X(cache_store) X(attend) X(recurrent)
 
 /* X(name, threads in a block, argument type) */
 #define GPU_KERNELS(X)                                                                             \
@@ -31,6 +33,7 @@
     X(embed, ROW_THREADS, embed_args)                                                              \
     X(gather, ROW_THREADS, gather_args)                                                            \
     X(gate, ROW_THREADS, gate_args)                                                                \
+    X(leaders, ROW_THREADS, leaders_args)                                                          \
     X(route, WARP_THREADS, experts_args)                                                           \
     X(group_pairs, ROW_THREADS, grouping_args)                                                     \
     X(sum_experts, ROW_THREADS, experts_args)                                                      \
@@ -87,6 +90,12 @@ typedef struct {
     const float *gate;
     uint32_t width, gate_width;
 } gate_args;
+
+typedef struct {
+    const float *logits;
+    row_leaders *out;
+    uint32_t width;
+} leaders_args;
 
 /* Experts, and matrices for each head, are a stack of matrices of which every token meets `fan`.
  * Each such meeting is a pair, numbered token * fan + i. Plain products have a fan of one. */

@@ -60,6 +60,11 @@ STRUCT(gather_args) {
     uint32_t width;
 };
 
+STRUCT(leaders_args) {
+    uint64_t logits, leaders;
+    uint32_t width;
+};
+
 STRUCT(gate_args) {
     uint64_t count, x, gate;
     uint32_t width, gate_width;
