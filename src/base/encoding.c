@@ -1,6 +1,38 @@
 #include "base/encoding.h"
 
 #include <iconv.h>
+#include <utf8proc.h>
+
+size_t utf8_read(str text, size_t at, int32_t *code) {
+    const uint8_t *bytes = (const uint8_t *)text.data + at;
+    if (bytes[0] < 0x80) {
+        *code = bytes[0];
+        return 1;
+    }
+    utf8proc_ssize_t available = (utf8proc_ssize_t)MIN(text.length - at, 4);
+    utf8proc_ssize_t length = utf8proc_iterate(bytes, available, code);
+    return length > 0 ? (size_t)length : 0;
+}
+
+size_t utf8_valid_prefix(str text) {
+    size_t at = 0;
+    int32_t code = 0;
+    while (at < text.length) {
+        size_t length = utf8_read(text, at, &code);
+        if (length == 0)
+            break;
+        at += length;
+    }
+    return at;
+}
+
+size_t utf8_invalid_prefix(str text) {
+    size_t at = 0;
+    int32_t code = 0;
+    while (at < text.length && utf8_read(text, at, &code) == 0)
+        at++;
+    return at;
+}
 
 str without_byte_order_mark(str text) {
     size_t mark = str_starts_with(text, "\xef\xbb\xbf") ? 3 : 0;

@@ -1,8 +1,17 @@
-/* encoding.h: text as editors and shells save it. */
+/* encoding.h: UTF-8, and text as editors and shells save it. */
 #ifndef KEEL_BASE_ENCODING_H
 #define KEEL_BASE_ENCODING_H
 
 #include "base/str.h"
+
+/* The length of the character at `at`, or 0 if none starts there. */
+size_t utf8_read(str text, size_t at, int32_t *code);
+
+/* The length of the longest prefix that is valid UTF-8. */
+size_t utf8_valid_prefix(str text);
+
+/* The length of the longest prefix in which no valid character starts. */
+size_t utf8_invalid_prefix(str text);
 
 /* Without UTF-8's byte order mark. */
 str without_byte_order_mark(str text);

@@ -1,7 +1,8 @@
 #include "base/log.h"
 
+#include "base/line.h"
+
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -30,13 +31,8 @@ void log_line(log_level level, const char *format, ...) {
     char text[1024];
     va_list args;
     va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
+    line_format(text, sizeof text, format, args);
     va_end(args);
-    /* Lines quote files and requests, which must not forge other lines or steer the terminal. */
-    for (char *c = text; *c; c++) {
-        if ((unsigned char)*c < ' ' || *c == 0x7f)
-            *c = ' ';
-    }
     const char *prefix = "";
     if (level == LOG_ERROR)
         prefix = "error: ";

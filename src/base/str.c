@@ -1,20 +1,13 @@
 #include "base/str.h"
 
+#include "base/encoding.h"
+
 #include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <utf8proc.h>
 
 bool is_utf8(str text) {
-    for (size_t at = 0; at < text.length;) {
-        utf8proc_int32_t ignored;
-        utf8proc_ssize_t bytes = utf8proc_iterate((const utf8proc_uint8_t *)text.data + at,
-                                                  (utf8proc_ssize_t)(text.length - at), &ignored);
-        if (bytes <= 0)
-            return false;
-        at += (size_t)bytes;
-    }
-    return true;
+    return utf8_valid_prefix(text) == text.length;
 }
 
 str trim_space(str text) {

@@ -23,6 +23,9 @@ typedef struct {
     uint32_t traits;
 } model_family;
 
+#define YARN_BETA_FAST 32
+#define YARN_BETA_SLOW 1
+
 typedef enum { SCALING_NONE, SCALING_LINEAR, SCALING_YARN, SCALING_LLAMA3 } config_scaling;
 
 typedef struct {

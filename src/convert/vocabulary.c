@@ -1,9 +1,8 @@
 #include "convert/vocabulary.h"
 
-#include <stdio.h>
+#include "text/vocab.h"
 
-/* The values of tokenizer.ggml.token_type. */
-enum { KIND_NORMAL = 1, KIND_CONTROL = 3, KIND_USER_DEFINED = 4, KIND_UNUSED = 5 };
+#include <stdio.h>
 
 static status damaged(const hf_vocabulary *v, const char *cause, diag *d) {
     return fail(d, ERR_FORMAT, "tokenizer.json in %s is damaged: %s; download it again",
@@ -19,7 +18,7 @@ static status set_token(hf_vocabulary *v, const json_t *id_value, str text, int3
                     "token %.40s has id %u, but the model in %s has %u embeddings; use the "
                     "tokenizer that belongs to it",
                     text.data, (uint32_t)id, v->config->folder->path, v->config->vocabulary);
-    if (type == KIND_NORMAL && v->types[id])
+    if (type == TOKEN_NORMAL && v->types[id])
         return damaged(v, "two tokens have one id", d);
     v->tokens[id] = text;
     v->types[id] = type;
@@ -41,7 +40,7 @@ static bool is_marker(str text) {
 static status set_added_token(hf_vocabulary *v, const json_t *id, const json_t *token, diag *d) {
     str text = json_str(json_object_get(token, "content"));
     bool is_control = json_is_true(json_object_get(token, "special")) || is_marker(text);
-    return set_token(v, id, text, is_control ? KIND_CONTROL : KIND_USER_DEFINED, d);
+    return set_token(v, id, text, is_control ? TOKEN_CONTROL : TOKEN_USER_DEFINED, d);
 }
 
 static status read_added_tokens(hf_vocabulary *v, diag *d) {
@@ -73,23 +72,23 @@ static status name_unused_rows(hf_vocabulary *v, diag *d) {
             return ERR_MEMORY;
         snprintf(name, bytes, "[PAD%u]", id);
         v->tokens[id] = str_from(name);
-        v->types[id] = KIND_UNUSED;
+        v->types[id] = TOKEN_UNUSED;
     }
     return OK;
 }
 
-static status read_tokens(hf_vocabulary *v, json_t *vocab, diag *d) {
+static status read_tokens(hf_vocabulary *v, json_t *ids, diag *d) {
     const model_config *c = v->config;
     v->tokens = folder_array(c->folder, c->vocabulary, sizeof *v->tokens, d);
     v->types = folder_array(c->folder, c->vocabulary, sizeof *v->types, d);
     if (!v->tokens || !v->types)
         return ERR_MEMORY;
-    if (json_object_size(vocab) == 0)
+    if (json_object_size(ids) == 0)
         return damaged(v, "it has no vocabulary", d);
     const char *text;
     json_t *id;
-    json_object_foreach(vocab, text, id) {
-        TRY(set_token(v, id, str_from(text), KIND_NORMAL, d));
+    json_object_foreach(ids, text, id) {
+        TRY(set_token(v, id, str_from(text), TOKEN_NORMAL, d));
     }
     TRY(read_added_tokens(v, d));
     return name_unused_rows(v, d);

@@ -30,15 +30,6 @@ void gguf_set_damaged(const input_file *f, diag *d, const char *format, ...) {
     diag_set(d, ERR_FORMAT, "%s is damaged: %s; download it again", f->path, cause);
 }
 
-size_t gguf_item_bytes(uint32_t type) {
-    static const uint8_t sizes[] = {
-        [GGUF_U8] = 1,  [GGUF_I8] = 1,  [GGUF_BOOL] = 1, [GGUF_U16] = 2,
-        [GGUF_I16] = 2, [GGUF_U32] = 4, [GGUF_I32] = 4,  [GGUF_F32] = 4,
-        [GGUF_U64] = 8, [GGUF_I64] = 8, [GGUF_F64] = 8,
-    };
-    return type < COUNT(sizes) ? sizes[type] : 0;
-}
-
 static status expect(cursor *c, uint64_t bytes) {
     if (bytes <= c->length - c->at)
         return OK;

@@ -1,4 +1,5 @@
 /* Byte-level BPE, as in GPT-2: normalise, cut into words, and merge the bytes of each word. */
+#include "base/encoding.h"
 #include "base/log.h"
 #include "text/merge.h"
 #include "text/scheme.h"

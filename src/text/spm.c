@@ -1,8 +1,8 @@
 /* SentencePiece's BPE, as in Llama 2: start from characters, and keep joining the two neighbours
  * that make the token with the best score. Text is not cut into words first. */
+#include "base/encoding.h"
 #include "text/merge.h"
 #include "text/scheme.h"
-#include "text/unicode.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -23,11 +23,6 @@ typedef struct {
     token_id unknown;          /* for those whose bytes have none either; or NO_TOKEN */
 } spm;
 
-static bool starts_with_mark(str text) {
-    return text.length >= strlen(SPACE_MARK) &&
-           memcmp(text.data, SPACE_MARK, strlen(SPACE_MARK)) == 0;
-}
-
 /* A byte's token is spelled like "<0x0A>". */
 static bool read_byte_spelling(str spelling, char *byte) {
     const char *s = spelling.data;
@@ -45,7 +40,7 @@ static size_t decode_spelling(str spelling, token_kind *kind, char *out) {
     }
     size_t length = 0;
     for (size_t i = 0; i < spelling.length; length++) {
-        bool is_mark = starts_with_mark((str){spelling.data + i, spelling.length - i});
+        bool is_mark = str_starts_with((str){spelling.data + i, spelling.length - i}, SPACE_MARK);
         out[length] = (char)(is_mark ? ' ' : spelling.data[i]);
         i += is_mark ? strlen(SPACE_MARK) : 1;
     }
@@ -160,9 +155,9 @@ static void add_character(const spm *s, str character, token_list *word) {
 
 /* A byte that is not UTF-8 counts as a character. */
 static size_t character_bytes(str text) {
-    uint8_t lead = (uint8_t)text.data[0];
-    size_t wanted = 1U + (lead >= 0xc0) + (lead >= 0xe0) + (lead >= 0xf0);
-    return MAX(utf8_valid_prefix((str){text.data, MIN(wanted, text.length)}), (size_t)1);
+    int32_t code = 0;
+    size_t bytes = utf8_read(text, 0, &code);
+    return bytes ? bytes : 1;
 }
 
 static bool spm_encode(const void *state, str text, arena *scratch, token_list *out) {
@@ -173,7 +168,7 @@ static bool spm_encode(const void *state, str text, arena *scratch, token_list *
         add_character(s, space, &word);
     while (text.length > 0) {
         str character = {text.data, character_bytes(text)};
-        add_character(s, starts_with_mark(character) ? space : character, &word);
+        add_character(s, str_is(character, SPACE_MARK) ? space : character, &word);
         text = (str){text.data + character.length, text.length - character.length};
     }
     if (!merge_word(&s->merges, &word, scratch))

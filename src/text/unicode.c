@@ -1,39 +1,9 @@
 #include "text/unicode.h"
 
+#include "base/encoding.h"
+
 #include <assert.h>
 #include <utf8proc.h>
-
-/* The length of the character at `at`, or 0 if none starts there. */
-static size_t read_character(str text, size_t at, int32_t *code) {
-    const uint8_t *bytes = (const uint8_t *)text.data + at;
-    if (bytes[0] < 0x80) {
-        *code = bytes[0];
-        return 1;
-    }
-    utf8proc_ssize_t available = (utf8proc_ssize_t)MIN(text.length - at, 4);
-    utf8proc_ssize_t length = utf8proc_iterate(bytes, available, code);
-    return length > 0 ? (size_t)length : 0;
-}
-
-size_t utf8_valid_prefix(str text) {
-    size_t at = 0;
-    int32_t code = 0;
-    while (at < text.length) {
-        size_t length = read_character(text, at, &code);
-        if (length == 0)
-            break;
-        at += length;
-    }
-    return at;
-}
-
-size_t utf8_invalid_prefix(str text) {
-    size_t at = 0;
-    int32_t code = 0;
-    while (at < text.length && read_character(text, at, &code) == 0)
-        at++;
-    return at;
-}
 
 /* ASCII never grows, and the worst case elsewhere is U+1D160: four bytes become twelve. */
 size_t nfc_max_bytes(str text) {
@@ -56,7 +26,7 @@ static size_t decompose(str text, int32_t *codes, size_t capacity) {
     size_t count = 0;
     for (size_t at = 0; at < text.length;) {
         int32_t code = 0;
-        at += read_character(text, at, &code);
+        at += utf8_read(text, at, &code);
         utf8proc_ssize_t room = (utf8proc_ssize_t)(capacity - count);
         utf8proc_ssize_t added =
             utf8proc_decompose_char(code, codes + count, room, UTF8PROC_DECOMPOSE, NULL);

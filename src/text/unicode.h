@@ -1,14 +1,8 @@
-/* unicode.h: UTF-8 checks and normalisation, in linear time and without malloc. */
+/* unicode.h: normalisation, in linear time and without malloc. */
 #ifndef KEEL_TEXT_UNICODE_H
 #define KEEL_TEXT_UNICODE_H
 
 #include "base/str.h"
-
-/* The length of the longest prefix that is valid UTF-8. */
-size_t utf8_valid_prefix(str text);
-
-/* The length of the longest prefix in which no valid character starts. */
-size_t utf8_invalid_prefix(str text);
 
 /* At least the length of the text in NFC, and at most three times its present length. */
 size_t nfc_max_bytes(str text);

@@ -62,6 +62,9 @@ static inline bool vocab_is_ordinary(const vocab *v, token_id id) {
 
 /* For the loaders of this folder. */
 
+/* Sets BOS, EOS and the traits, once the pieces can be found. */
+MUST_USE status vocab_find_roles(vocab *v, const gguf *file, diag *d);
+
 /* Finds a list of strings that the file must have. */
 MUST_USE status vocab_strings(const gguf *file, const char *key, const gguf_value **list, diag *d);
 

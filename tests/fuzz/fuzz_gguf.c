@@ -1,14 +1,17 @@
-/* A GGUF file. A model is planned for a small GPU, and now and then run; a vocabulary alone has to
- * encode. Weights would only be in the way, so the input is a header, and they are zeros. */
+/* A GGUF file. A model is planned for a small GPU, and now and then run or quantized; a vocabulary
+ * alone has to encode. Weights would only be in the way, so the input is a header, and they are
+ * zeros. */
 #include "fuzz.h"
 
 #include "base/rng.h"
+#include "convert/convert.h"
 #include "engine/engine.h"
 #include "format/gguf_header.h"
 
 #include <zlib.h>
 
 #define PATH "input.gguf"
+#define OUTPUT "quantized.gguf"
 #define MAX_FILE_BYTES (256 * GIB)
 #define MAX_RUN_BYTES (8 * MIB)
 
@@ -129,6 +132,14 @@ static void run_model(void) {
     engine_close(e);
 }
 
+static void quantize_model(uint32_t salt) {
+    diag d;
+    gguf *file = NULL;
+    if (quantize_file(PATH, OUTPUT, salt % 2 ? "Q4_K_M" : "F16", 1, &d) == OK)
+        REQUIRE(gguf_open(OUTPUT, &file, &d) == OK);
+    gguf_close(file);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     log_set_level(LOG_OFF);
     str input = {(const char *)data, size};
@@ -144,8 +155,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
     uint64_t length = n_tensors ? add_weights() : 0;
     uint32_t salt = (uint32_t)crc32_z(0, data, size);
-    if (length && length <= MAX_RUN_BYTES && salt % 7 == 0)
+    bool is_small = length && length <= MAX_RUN_BYTES;
+    if (is_small && salt % 7 == 0)
         run_model();
+    else if (is_small && salt % 97 == 0)
+        quantize_model(salt);
     else if (length)
         plan_model(salt);
     return 0;

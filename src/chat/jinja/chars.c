@@ -41,15 +41,6 @@ size_t chars_offset(str text, size_t index) {
     return at;
 }
 
-bool chars_valid(str text) {
-    for (size_t at = 0; at < text.length;) {
-        size_t start = at;
-        if (chars_next(text, &at) == REPLACEMENT_CHARACTER && at == start + 1)
-            return false;
-    }
-    return true;
-}
-
 bool chars_is_space(int32_t c) {
     if (c < 0x80)
         return (c >= '\t' && c <= '\r') || (c >= 0x1c && c <= ' ');

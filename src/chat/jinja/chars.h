@@ -18,7 +18,6 @@ int32_t chars_previous(str text, size_t *at);
 
 size_t chars_count(str text);
 size_t chars_offset(str text, size_t index); /* the byte at which a character starts */
-bool chars_valid(str text);
 
 bool chars_is_space(int32_t c);
 bool chars_is_printable(int32_t c);

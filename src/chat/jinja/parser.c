@@ -126,7 +126,7 @@ status jinja_compile(str source, arena *memory, const jinja_template **t, diag *
     if (source.length > JINJA_MAX_SOURCE_BYTES)
         return fail(d, ERR_INPUT, "the chat template has %zu bytes, but may have at most %zu",
                     source.length, (size_t)JINJA_MAX_SOURCE_BYTES);
-    if (!chars_valid(source))
+    if (!is_utf8(source))
         return fail(d, ERR_INPUT, "the chat template is not UTF-8; save it in that encoding");
     size_t mark = memory->used;
     parser p = {.memory = memory, .d = d};
