@@ -185,10 +185,8 @@ static status copy_pages(runner *r, buffer_id cache, page_pool_id pool, const st
     return OK;
 }
 
-static status queue_step(runner *r, const step *s, diag *d) {
+static status queue_copies(runner *r, const step *s, diag *d) {
     const program *p = r->stage.program;
-    assert(s->n_rows > 0 && s->n_rows <= p->limits.rows && s->n_outputs <= p->limits.outputs);
-    assert(s->n_spans <= p->limits.spans && s->n_pages <= p->limits.pages);
     for (uint32_t i = 0; s->n_copies && i < r->stage.n_ops; i++) {
         const op *o = &p->ops[r->stage.first_op + i];
         if (o->kind == OP_ATTENTION) {
@@ -197,6 +195,19 @@ static status queue_step(runner *r, const step *s, diag *d) {
             TRY(copy_pages(r, o->attention.v_cache, pool, s, d));
         }
     }
+    return OK;
+}
+
+status runner_copy_pages(runner *r, const step *s, diag *d) {
+    watch outer = device_watch(r->device);
+    return unwatch(outer, queue_copies(r, s, d));
+}
+
+static status queue_step(runner *r, const step *s, diag *d) {
+    const program *p = r->stage.program;
+    assert(s->n_rows > 0 && s->n_rows <= p->limits.rows && s->n_outputs <= p->limits.outputs);
+    assert(s->n_spans <= p->limits.spans && s->n_pages <= p->limits.pages);
+    TRY(queue_copies(r, s, d));
     return r->device->info.backend->run(r, s, d);
 }
 

@@ -196,6 +196,9 @@ static inline bool runner_finds_leaders(const runner *r) {
 MUST_USE status runner_read_leaders(runner *r, buffer_id id, uint32_t rows, row_leaders *out,
                                     diag *d);
 
+/* Queues only the step's page copies, for the stage's caches. */
+MUST_USE status runner_copy_pages(runner *r, const step *s, diag *d);
+
 /* Queues the step's page copies and then the stage's ops. The record may be reused on return. */
 MUST_USE status runner_run(runner *r, const step *s, diag *d);
 

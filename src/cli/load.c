@@ -19,6 +19,30 @@ static status find_model(const settings *s, char path[PATH_MAX], diag *d) {
     return OK;
 }
 
+/* NULL, after a warning, if it cannot be had: the answers are the same without it. */
+static const char *fetch_draft_model(const settings *s) {
+    hub_request request = {.repo = s->draft_repo,
+                           .token = s->hub.token,
+                           .offline = s->hub.offline,
+                           .headers_only = s->command == PLAN};
+    char path[PATH_MAX];
+    diag why;
+    if (hub_resolve(&request, path, &why) == OK)
+        return arena_string(s->memory, path, strlen(path));
+    log_warn("going on without the draft model: %s", why.text);
+    return NULL;
+}
+
+static void choose_drafts(const settings *s, engine_options *options) {
+    options->drafts = s->drafts;
+    if (s->draft_repo)
+        options->drafts.path = fetch_draft_model(s);
+    if (s->draft_on_host)
+        options->drafts.gpu_layers = 0;
+    options->draft_key_type = s->draft_key_type;
+    options->draft_value_type = s->draft_value_type;
+}
+
 status load_options(const settings *s, char path[PATH_MAX], engine_options *options, diag *d) {
     TRY(find_model(s, path, d));
     bool fit = s->fit != 0;
@@ -39,6 +63,7 @@ status load_options(const settings *s, char path[PATH_MAX], engine_options *opti
     options->value_type = s->value_type;
     options->rope = s->rope;
     options->reuse = s->reuse;
+    choose_drafts(s, options);
     options->loading = settings_loading(s);
     options->placement = settings_placement(s);
     if (s->margin_mib != AUTO)

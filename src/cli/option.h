@@ -6,6 +6,7 @@
 #include "cli/settings.h"
 
 #define VARIABLE_PREFIX "LLAMA_ARG_"
+#define CACHE_TYPES "f32|f16|bf16|q8_0|q5_1|q5_0|q4_1|q4_0|iq4_nl|turbo3"
 
 /* Checks `text` and stores it. A switch gets "1" or "0". The error need not name the flag. */
 typedef status option_setter(const option *o, const char *text, settings *s, diag *d);
@@ -39,8 +40,8 @@ typedef struct {
 
 extern const option_group *const option_groups[]; /* ends with NULL */
 extern const option_group options_for_loading, options_for_sampling, options_for_placement,
-    options_for_reuse, options_for_router, options_for_machine, options_without_effect,
-    options_refused;
+    options_for_reuse, options_for_drafts, options_for_router, options_for_machine,
+    options_without_effect, options_refused;
 
 /* Takes the next word off `rest`; false at its end. */
 bool option_next_word(const char **rest, char separator, str *word);

@@ -57,19 +57,15 @@ static const option without_effect[] = {
     {"-cnv --conversation -i --interactive -st --single-turn --no-display-prompt --simple-io", NULL,
      NULL, RUN, NULL, ANYTHING},
 
-    /* Speculation, which changes only speed */
-    {"--spec-default -cmoed --cpu-moe-draft --spec-draft-cpu-moe --spec-draft-backend-sampling "
-     "--no-spec-draft-backend-sampling",
-     NULL, NULL, CHATS, NULL, ANYTHING},
-    {"--spec-type -md --model-draft -hfd -hfrd --hf-repo-draft -ngld --gpu-layers-draft "
-     "--n-gpu-layers-draft -devd --device-draft -cd --ctx-size-draft -ctkd --cache-type-k-draft "
-     "-ctvd --cache-type-v-draft -td --threads-draft -tbd --threads-batch-draft -otd "
-     "--override-tensor-draft -ncmoed --n-cpu-moe-draft --draft --draft-* --spec-draft-* "
-     "--spec-ngram-* --spec-synth-* -lcs --lookup-cache-static -lcd "
-     "--lookup-cache-dynamic -Cd --cpu-mask-draft -Crd --cpu-range-draft -Cbd "
-     "--cpu-mask-batch-draft "
-     "-Crbd --cpu-range-batch-draft --cpu-strict-draft --cpu-strict-batch-draft --prio-draft "
-     "--prio-batch-draft --poll-draft --poll-batch-draft",
+    /* Speculation */
+    {"--spec-draft-backend-sampling --no-spec-draft-backend-sampling", NULL, NULL, CHATS, NULL,
+     ANYTHING},
+    {"-cd --ctx-size-draft -td --threads-draft -tbd --threads-batch-draft -otd "
+     "--override-tensor-draft --draft-* --spec-draft-* --spec-ngram-* --spec-synth-* -lcs "
+     "--lookup-cache-static -lcd --lookup-cache-dynamic -Cd --cpu-mask-draft -Crd "
+     "--cpu-range-draft -Cbd --cpu-mask-batch-draft -Crbd --cpu-range-batch-draft "
+     "--cpu-strict-draft --cpu-strict-batch-draft --prio-draft --prio-batch-draft --poll-draft "
+     "--poll-batch-draft",
      "VALUE", NULL, CHATS, NULL, ANYTHING},
 
     /* Vision: text is still served */

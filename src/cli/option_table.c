@@ -5,8 +5,6 @@
 
 #include <float.h>
 
-#define CACHE_TYPES "f32|f16|bf16|q8_0|q5_1|q5_0|q4_1|q4_0|iq4_nl|turbo3"
-
 static const option model[] = {
     {"-m --model", "FILE", "LLAMA_ARG_MODEL", LOADERS, "a GGUF file", .set = set_model,
      .axis = "model_filename"},
@@ -276,6 +274,7 @@ const option_group *const option_groups[] = {
     &options_for_placement,
     &options_for_loading,
     &options_for_reuse,
+    &options_for_drafts,
     GROUP("RoPE (the model's own settings are the defaults)", rope),
     GROUP("Sampling (a request beats a flag, which beats the model's own default)", samplers),
     &options_for_sampling,

@@ -26,6 +26,24 @@ static uint64_t column_bytes(const device_usage *device, size_t column) {
     return *(const uint64_t *)((const char *)device + columns[column].offset);
 }
 
+static void print_drafts(const draft_plan *drafts) {
+    if (drafts->ngram_tokens > 0)
+        printf("drafts   up to %" PRIu32 " tokens from n-grams\n", drafts->ngram_tokens);
+    if (drafts->network_tokens > 0)
+        printf("drafts   up to %" PRIu32 " tokens from %s, with %.1f MiB of weights and %.1f MiB "
+               "of cache\n",
+               drafts->network_tokens, drafts->mtp ? "MTP" : "the draft model",
+               (double)drafts->weights_bytes / MIB, (double)drafts->cache_bytes / MIB);
+}
+
+static json_t *drafts_json(const draft_plan *drafts) {
+    return json_pack("{s:i, s:i, s:i, s:I, s:I}", "n_ngram", (int)drafts->ngram_tokens, "n_mtp",
+                     drafts->mtp ? (int)drafts->network_tokens : 0, "n_model",
+                     drafts->mtp ? 0 : (int)drafts->network_tokens, "weights_bytes",
+                     (json_int_t)MIN(drafts->weights_bytes, INT64_MAX), "cache_bytes",
+                     (json_int_t)MIN(drafts->cache_bytes, INT64_MAX));
+}
+
 static void print_table(const memory_plan *plan, const engine_options *options, arena *memory) {
     printf("model    %s\n", output_line(memory, options->model_path));
     printf("context  %" PRIu32 " tokens, of which one request may use %" PRIu32 "\n", plan->context,
@@ -41,6 +59,7 @@ static void print_table(const memory_plan *plan, const engine_options *options, 
     printf("reuse    %" PRIu32 " snapshots and a host tier of %" PRIu64 " tokens, in %.1f MiB\n",
            reuse->snapshots, reuse->tier_tokens,
            (double)(reuse->snapshots_bytes + reuse->tier_bytes) / MIB);
+    print_drafts(&plan->drafts);
 
     printf("\n%-9s", "MiB");
     for (size_t c = 0; c < COUNT(columns); c++)
@@ -83,6 +102,7 @@ static json_t *plan_json(const memory_plan *plan, const engine_options *options,
     json_object_set_new(root, "n_stream_min", json_integer(plan->stream_rows));
     json_object_set_new(root, "n_snapshots", json_integer(plan->reuse.snapshots));
     json_object_set_new(root, "n_tier", json_integer((json_int_t)plan->reuse.tier_tokens));
+    json_object_set_new(root, "drafts", drafts_json(&plan->drafts));
     json_object_set_new(root, "type_k", json_string(dtype_name(options->key_type)));
     json_object_set_new(root, "type_v", json_string(dtype_name(options->value_type)));
     json_t *devices = json_array();

@@ -35,6 +35,9 @@ settings settings_defaults(unsigned command, const char *program, arena *memory)
         .margin_mib = AUTO,
         .rope = rope_options_unset(),
         .reuse = reuse_options_default(),
+        .drafts = draft_options_default(),
+        .draft_key_type = DTYPE_F16,
+        .draft_value_type = DTYPE_F16,
         .direct_io = AUTO,
         .stall_seconds = WATCHDOG_SECONDS,
         .n_predict = -1,
@@ -381,6 +384,8 @@ void settings_log_no_effect(const settings *s) {
     }
     if (list.length)
         log_warn("accepted, with no effect in keel:%s", list.data);
+    if (s->unknown_draft_type.length)
+        log_warn("keel has no drafts of the type %.*s; see --help", STR_ARG(s->unknown_draft_type));
     if (s->split_mode > SPLIT_MODE_LAYER)
         log_warn("-sm row and -sm tensor act as -sm layer: keel gives each GPU whole layers");
 }

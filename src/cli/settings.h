@@ -121,6 +121,8 @@ typedef struct {
     draft_options drafts;
     dtype draft_key_type, draft_value_type;
     const char *draft_repo; /* at most one of this and drafts.path is set */
+    bool draft_on_host;
+    str unknown_draft_type;
 
     bool keep_cached, lock_memory;
     int32_t direct_io, stall_seconds;

@@ -36,9 +36,21 @@ static void forget_tail(model_cache *c, cached_sequence *s) {
     s->stale = cache_has_tails(c) && cached_length(s) > 0;
 }
 
+/* A draft network's state may keep a token that was cut off, which costs it only a guess. */
+static draft_marks marks_within(draft_marks marks, uint32_t length) {
+    return (draft_marks){MIN(marks.length, length), MIN(marks.settled, length)};
+}
+
+static void take_marks(cached_sequence *s, draft_marks marks) {
+    s->draft = marks_within(marks, cached_length(s));
+    s->hidden_from = cached_length(s);
+}
+
 void cache_cut(model_cache *c, cached_sequence *s, uint32_t length) {
     bool keeps_tail = cache_reusable(c, s, length) > 0;
     sequence_cut(&c->full, &s->full, length);
+    s->draft = marks_within(s->draft, cached_length(s));
+    s->hidden_from = MIN(s->hidden_from, cached_length(s));
     if (keeps_tail)
         sequence_cut(&c->window, &s->window, length);
     else
@@ -59,6 +71,7 @@ void cache_share(model_cache *c, cached_sequence *s, const cached_sequence *sour
     if (s == source)
         return;
     sequence_share(&c->full, &s->full, &source->full, length);
+    take_marks(s, source->draft);
     if (!cache_shares_tails(c) || cache_reusable(c, source, length) == 0)
         forget_tail(c, s);
     else if (c->shape.window)
@@ -97,13 +110,27 @@ static void make_window_room(model_cache *c, sequence *window, uint32_t length) 
     }
 }
 
-static void add_window(model_cache *c, sequence *window, uint32_t n, step *next) {
+void cache_reserve_window(model_cache *c, cached_sequence *s, uint32_t n, step *next) {
+    if (!c->shape.window)
+        return;
+    sequence *window = &s->window;
     make_window_room(c, window, window->length + n);
     step_copy copy;
     if (sequence_reserve(&c->window, window, window->length + n, &copy))
         step_add_window_copy(next, copy.from, copy.to);
-    uint32_t oldest = oldest_visible(c, window->length);
-    step_set_window(next, window->pages + oldest / PAGE_TOKENS, oldest);
+}
+
+static uint32_t first_whole_window(const model_cache *c, uint32_t first_page) {
+    return first_page > 0 ? first_page * PAGE_TOKENS + c->shape.window - 1 : 0;
+}
+
+uint32_t cache_first_whole_window(const model_cache *c, const cached_sequence *s) {
+    return first_whole_window(c, s->window.first_page);
+}
+
+void cache_set_window(const model_cache *c, const cached_sequence *s, uint32_t first, step *next) {
+    uint32_t oldest = oldest_visible(c, first);
+    step_set_window(next, s->window.pages + oldest / PAGE_TOKENS, oldest);
 }
 
 static uint32_t held_of(const model_cache *c, uint32_t n) {
@@ -115,8 +142,9 @@ void cache_add_span(model_cache *c, cached_sequence *s, const int32_t *tokens, u
     assert(!s->stale);
     uint32_t slot = (uint32_t)(s - c->sequences);
     step_add_span(next, slot, tokens, n, cached_length(s), s->full.pages, n_outputs);
+    cache_reserve_window(c, s, n, next);
     if (c->shape.window)
-        add_window(c, &s->window, n, next);
+        cache_set_window(c, s, cached_length(s), next);
     if (c->shape.recurrent)
         step_set_undo(next, cached_length(s) - s->settled, held_of(c, n));
 }
@@ -132,14 +160,14 @@ void cache_advance(const model_cache *c, cached_sequence *s, uint32_t n) {
 /* Coming back from the host */
 
 static uint32_t earliest_of(const model_cache *c, cache_tail tail) {
-    uint32_t whole_window = tail.first_page * PAGE_TOKENS + c->shape.window - 1;
-    return MAX(tail.settled, tail.first_page > 0 ? whole_window : 0);
+    return MAX(tail.settled, first_whole_window(c, tail.first_page));
 }
 
 cache_tail cache_tail_of(const model_cache *c, const cached_sequence *s) {
     assert(!s->stale);
     cache_tail tail = {.length = cached_length(s),
                        .settled = s->settled,
+                       .draft = s->draft,
                        .first_page = c->shape.window ? first_needed_page(c, &s->window) : 0};
     tail.earliest = earliest_of(c, tail);
     return tail;
@@ -172,6 +200,7 @@ void cache_refill(model_cache *c, cached_sequence *s, uint32_t length) {
     assert(cached_length(s) % PAGE_TOKENS == 0);
     sequence_reserve(&c->full, &s->full, length, &(step_copy){0});
     s->full.length = length;
+    take_marks(s, (draft_marks){length, length});
     forget_tail(c, s);
 }
 
@@ -180,6 +209,7 @@ void cache_resume(model_cache *c, cached_sequence *s, cache_tail tail) {
     forget_tail(c, s);
     s->stale = false;
     s->settled = tail.settled;
+    take_marks(s, tail.draft);
     if (!c->shape.window)
         return;
     sequence *window = &s->window;

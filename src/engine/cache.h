@@ -11,11 +11,18 @@
 #include "engine/pages.h"
 #include "plan/plan.h"
 
+/* How far a draft network has read a sequence, and how much of that is in its recurrent state. */
+typedef struct {
+    uint32_t length, settled;
+} draft_marks;
+
 typedef struct {
     sequence full;    /* kept for every model, since it is what counts against the context */
     sequence window;  /* empty unless the model has windows */
     uint32_t settled; /* tokens in the recurrent state; the rest are in its log */
     bool stale;
+    draft_marks draft;
+    uint32_t hidden_from; /* the host has the hidden states from here on, for an MTP block */
 } cached_sequence;
 
 /* What a sequence's tail covers. Its length may be lowered as far as `earliest`. */
@@ -23,6 +30,7 @@ typedef struct {
     uint32_t length, earliest;
     uint32_t settled;
     uint32_t first_page; /* of its window */
+    draft_marks draft;
 } cache_tail;
 
 typedef struct {
@@ -68,6 +76,15 @@ bool cache_has_room(const model_cache *c, const cached_sequence *s, uint32_t len
 
 /* Takes that room. The step must then run, since a page may have to be copied. */
 void cache_reserve(model_cache *c, cached_sequence *s, uint32_t length, step *next);
+
+/* The same in the window pool, for `n` more tokens. cache_add_span does it if nothing has. */
+void cache_reserve_window(model_cache *c, cached_sequence *s, uint32_t n, step *next);
+
+/* The first position whose whole window `s` still has. */
+uint32_t cache_first_whole_window(const model_cache *c, const cached_sequence *s);
+
+/* Gives the step's newest span, which begins at `first`, its pages in the window pool. */
+void cache_set_window(const model_cache *c, const cached_sequence *s, uint32_t first, step *next);
 
 /* Adds `n` more tokens of `s` to a step, within the room that it has reserved. The window pool is
  * planned so that it serves any step that keeps to the limits. */

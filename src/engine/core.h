@@ -28,6 +28,7 @@ struct engine {
     engine_options options;
     engine_info info;
     gguf *file;
+    gguf *draft_file; /* or NULL */
     tokenizer *tokenizer;
     model model;
     plan plan;
@@ -62,6 +63,21 @@ uint64_t host_memory_bytes(const void *caller, const plan_shape *shape); /* of t
 void reuse_carve(const engine *e, scheduler *s, carver *c);
 reuse_plan reuse_describe(const engine *e);
 void reuse_log(const engine *e);
+
+/* draft_setup.c */
+
+/* Adds to e->model the draft network that the options ask for, or logs why it cannot. */
+void drafts_add_network(engine *e);
+
+/* Turns off the costliest kind of draft that is on, and names it; or NULL. */
+const char *drafts_give_up(engine_options *o);
+
+uint32_t drafts_logit_rows(const engine *e); /* that a step needs, with those of its slots */
+plan_drafts drafts_for_planner(const engine *e);
+draft_plan drafts_describe(const engine *e);
+void drafts_log(const engine *e);
+void drafts_carve(const engine *e, const plan_shape *shape, carver *c, drafter *dr);
+MUST_USE status drafts_start(const engine *e, drafter *dr, diag *d); /* once the plan is made */
 
 /* placement.c */
 

@@ -21,6 +21,9 @@ engine_options engine_default_options(void) {
                             .max_jobs = 64,
                             .key_type = DTYPE_F16,
                             .value_type = DTYPE_F16,
+                            .draft_key_type = DTYPE_F16,
+                            .draft_value_type = DTYPE_F16,
+                            .drafts = draft_options_default(),
                             .rope = rope_options_unset(),
                             .reuse = reuse_options_default(),
                             .margin_bytes = GIB};
@@ -37,6 +40,7 @@ static status read_header(engine *e, diag *d) {
                     "%s: the tokenizer has %u tokens, but token_embd.weight has only %u rows; "
                     "convert the model again",
                     e->options.model_path, n_tokens, e->model.n_vocab);
+    drafts_add_network(e);
     return OK;
 }
 
@@ -140,6 +144,7 @@ static status load(engine *e, const device_choices *devices, diag *d) {
     engine_measure(e, (uint64_t[ENGINE_MAX_DEVICES]){0});
     if (e->options.max_jobs > 0) {
         e->host.scheduler.pipeline = &e->pipeline;
+        TRY(drafts_start(e, &e->host.scheduler.drafter, d));
         TRY(scheduler_start(&e->host.scheduler, d));
     }
     log_info("loaded in %.2f s; the device allocator is locked",
@@ -166,8 +171,8 @@ static status prepare(engine *e, const device_choices *devices, bool open, diag 
     return OK;
 }
 
-static status create(const device_choices *devices, const engine_options *options, bool open,
-                     engine **created, diag *d) {
+static status create_as_given(const device_choices *devices, const engine_options *options,
+                              bool open, engine **created, diag *d) {
     engine *e = calloc(1, sizeof *e);
     if (!e)
         return fail(d, ERR_MEMORY, "out of memory before the model was read; free some");
@@ -178,6 +183,25 @@ static status create(const device_choices *devices, const engine_options *option
     else
         engine_close(e);
     return result;
+}
+
+/* Drafts are not worth a refusal. */
+static status create(const device_choices *devices, const engine_options *options, bool open,
+                     engine **created, diag *d) {
+    engine_options tried = *options;
+    for (const char *dropped = NULL;;) {
+        status result = create_as_given(devices, &tried, open, created, d);
+        bool fits = result == OK && (*created)->plan.fits;
+        if (fits && dropped)
+            log_warn("going on without %s, for lack of memory; a smaller -c makes room", dropped);
+        if (fits || (result != OK && result != ERR_NO_FIT))
+            return result;
+        dropped = drafts_give_up(&tried);
+        if (!dropped)
+            return result;
+        if (result == OK)
+            engine_close(*created);
+    }
 }
 
 status engine_plan_on(const device_choices *devices, const engine_options *options,
@@ -211,6 +235,7 @@ void engine_close(engine *e) {
     plan_free(&e->plan);
     tokenizer_free(e->tokenizer);
     model_free(&e->model);
+    gguf_close(e->draft_file);
     gguf_close(e->file);
     free(e);
 }

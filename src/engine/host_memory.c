@@ -7,7 +7,7 @@
 #define PROGRAM_BYTES (24 * MIB)
 
 void carve_host_memory(const engine *e, const plan_shape *shape, carver *c, host_memory *host) {
-    host->logit_rows = MAX(e->options.logit_rows, shape->slots);
+    host->logit_rows = drafts_logit_rows(e);
     host->step = carve(c, step_bytes(&shape->limits), 1);
     host->logits = carve(c, host->logit_rows, (uint64_t)e->model.n_vocab * sizeof(float));
     host->leaders = carve(c, host->logit_rows, sizeof(row_leaders));
@@ -24,6 +24,7 @@ void carve_host_memory(const engine *e, const plan_shape *shape, carver *c, host
                                   .step = host->step,
                                   .logits = host->logits};
     scheduler_carve(&host->scheduler, c);
+    drafts_carve(e, shape, c, &host->scheduler.drafter);
     reuse_carve(e, &host->scheduler, c);
 }
 
@@ -34,6 +35,8 @@ uint64_t host_memory_bytes(const void *caller, const plan_shape *shape) {
     carve_host_memory(e, shape, &counter, &ignored);
     uint64_t fixed = PROGRAM_BYTES + sizeof *e + gguf_host_bytes(e->file) + e->model.memory.used +
                      tokenizer_describe(e->tokenizer)->host_bytes + loader_host_bytes(&e->model);
+    if (e->draft_file)
+        fixed += gguf_host_bytes(e->draft_file);
     if (e->options.caller_context_bytes)
         fixed += e->options.caller_context_bytes(shape->slot_context);
     return sat_add(sat_add(fixed, counter.used), e->options.caller_bytes);

@@ -21,7 +21,8 @@ typedef struct {
 } weight;
 
 typedef struct {
-    model model; /* the caller's, but reading through `file` */
+    model model;          /* the caller's, but reading through `file` */
+    const gguf *original; /* the model's file or the draft model's, whose turn it is */
     gguf *file;
     pipeline *pipeline;
     const atomic_bool *cancel;
@@ -51,6 +52,8 @@ static void count_read(const model *m, buffer_id id, read_ahead_limits *limits) 
 /* As if every op were on a device of its own. */
 static read_ahead_limits count_reads(const model *m) {
     read_ahead_limits limits = {.files = gguf_shard_count(m->file)};
+    if (m->draft.file)
+        limits.files = MAX(limits.files, gguf_shard_count(m->draft.file));
     for (uint32_t i = 0; i < m->program.n_ops; i++) {
         buffer_use uses[MAX_USES];
         for (uint32_t n = op_uses(&m->program.ops[i], uses); n-- > 0;)
@@ -87,7 +90,8 @@ static void list_stage(loader *l, uint32_t index, uint32_t *listed) {
         for (uint32_t u = 0; u < n_uses; u++) {
             buffer_id id = uses[u].id;
             const buffer *b = &code->buffers[id];
-            if (!is_weight(b) || (listed[id] & 1u << s->device))
+            if (!is_weight(b) || model_file_of(&l->model, id) != l->original ||
+                (listed[id] & 1u << s->device))
                 continue;
             listed[id] |= 1u << s->device;
             const gguf_tensor *t = l->model.sources[id].tensor;
@@ -181,8 +185,8 @@ static status load_weight(loader *l, const weight *w, diag *d) {
 }
 
 static status stream_weights(loader *l, read_ahead *ahead, diag *d) {
-    TRY(gguf_through(l->model.file, ahead, &l->file, d));
-    l->model.file = l->file;
+    TRY(gguf_through(l->original, ahead, &l->file, d));
+    l->model.file = l->model.draft.file = l->file;
     for (size_t i = 0; i < l->n_weights; i++)
         announce(l, l->weights[i].id);
     l->started = l->reported = clock_now();
@@ -203,20 +207,29 @@ static void lock_memory(void) {
                  strerror(errno));
 }
 
-status load_weights(pipeline *p, const model *m, loading_options options, const atomic_bool *cancel,
-                    diag *d) {
-    loader l = {.model = *m, .pipeline = p, .cancel = cancel};
+static status load_file(loader l, const gguf *file, read_mode reads, diag *d) {
+    const model *m = &l.model;
+    l.original = file;
     arena memory;
     TRY(arena_create(&memory, list_bytes(&m->program), d));
     list_weights(&l, &memory);
     read_ahead *ahead = NULL;
-    status result = read_ahead_open(count_reads(m), options.reads, &ahead, d);
+    status result = read_ahead_open(count_reads(m), reads, &ahead, d);
     if (result == OK)
         result = stream_weights(&l, ahead, d);
     gguf_close(l.file);
     read_ahead_close(ahead);
     arena_destroy(&memory);
-    if (result == OK && options.lock)
-        lock_memory();
     return result;
+}
+
+status load_weights(pipeline *p, const model *m, loading_options options, const atomic_bool *cancel,
+                    diag *d) {
+    loader l = {.model = *m, .pipeline = p, .cancel = cancel};
+    TRY(load_file(l, m->file, options.reads, d));
+    if (m->draft.file && m->draft.file != m->file)
+        TRY(load_file(l, m->draft.file, options.reads, d));
+    if (options.lock)
+        lock_memory();
+    return OK;
 }

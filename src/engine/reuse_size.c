@@ -72,7 +72,7 @@ static uint32_t count_tier_pages(const engine *e, const scheduler *s) {
 
 void reuse_carve(const engine *e, scheduler *s, carver *c) {
     uint32_t max_tokens = s->shape.slot_context;
-    transfers_carve(&s->transfers, c, &e->plan.program, &s->shape);
+    transfers_carve(&s->transfers, c, &e->plan, &s->shape);
     snapshots_carve(&s->snapshots, c, count_snapshots(e, s), max_tokens, longest_tail_bytes(s));
     tier_carve(&s->tier, c, count_tier_pages(e, s), s->transfers.items[ITEM_PAGE].bytes,
                max_tokens);

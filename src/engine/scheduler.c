@@ -66,11 +66,11 @@ static void deal_rows(scheduler *s) {
     s->n_work = kept;
 }
 
-static void add_span(scheduler *s, const slot_work *w) {
+static void begin_work(scheduler *s, const slot_work *w) {
     const slot *place = w->slot;
     job *j = place->job;
     uint32_t at = cached_length(place->cached);
-    cache_add_span(s->cache, place->cached, place->tokens + at, w->rows, w->has_output, s->step);
+    cache_reserve_window(s->cache, place->cached, w->rows + w->draft.length, s->step);
     if (j->timings.generated > 0)
         return;
     if (j->phase_started == 0) {
@@ -87,9 +87,19 @@ static bool make_step(scheduler *s) {
     step_init(s->step, &s->shape.limits);
     reserve_pages(s);
     deal_rows(s);
+    drafts_deal(s);
     for (uint32_t i = 0; i < s->n_work; i++)
-        add_span(s, &s->work[i]);
+        begin_work(s, &s->work[i]);
     return s->n_work > 0;
+}
+
+/* All their pages are reserved, so this needs no lock. */
+static void add_spans(scheduler *s) {
+    for (const slot_work *w = s->work; w < s->work + s->n_work; w++) {
+        const slot *place = w->slot;
+        cache_add_span(s->cache, place->cached, place->tokens + cached_length(place->cached),
+                       w->rows + w->draft.length, w->has_output + w->draft.length, s->step);
+    }
 }
 
 /* Using what a step gave */
@@ -155,12 +165,32 @@ static void generate(scheduler *s, job *j, float *logits) {
         job_end(j, END_CONTEXT, NULL);
 }
 
+/* Samples row after row, for as long as the draft guessed what was drawn. Returns how often. */
+static uint32_t generate_along(scheduler *s, const slot_work *w, float *logits) {
+    slot *place = w->slot;
+    job *j = place->job;
+    uint32_t accepted = 0, forgotten = j->timings.forgotten;
+    j->timings.drafted += w->draft.length;
+    for (;; logits += s->n_vocab) {
+        token_id guess = accepted < w->draft.length ? place->tokens[place->n_tokens] : NO_TOKEN;
+        generate(s, j, logits);
+        if (!place->job || place->tokens[place->n_tokens - 1] != guess)
+            break;
+        s->totals.accepted_at[accepted++]++;
+        j->timings.accepted++;
+    }
+    if (place->job && j->timings.forgotten == forgotten)
+        drafts_learn(w, accepted);
+    return accepted;
+}
+
 static void finish_step(scheduler *s) {
     uint64_t now = clock_now();
     float *logits = s->logits;
     s->clock += s->step->n_rows;
     for (const slot_work *w = s->work; w < s->work + s->n_work; w++) {
-        cache_advance(s->cache, w->slot->cached, w->rows);
+        uint32_t certain = cached_length(w->slot->cached) + w->rows;
+        cache_advance(s->cache, w->slot->cached, w->rows + w->draft.length);
         w->slot->archived = false;
         if (w->takes_snapshot)
             reuse_take_snapshot(s, w->slot);
@@ -168,13 +198,14 @@ static void finish_step(scheduler *s) {
         if (j) {
             update_timings(j, now);
             if (w->has_output)
-                generate(s, j, logits);
+                certain += generate_along(s, w, logits);
             else if (tokens_left(w->slot) == 0)
                 job_end(j, END_MAX_TOKENS, NULL);
             w->slot->report.timings = j->timings;
         }
-        if (w->has_output)
-            logits += s->n_vocab;
+        if (w->draft.length > 0 || w->draft.by_network)
+            cache_cut(s->cache, w->slot->cached, certain);
+        logits += (size_t)(w->has_output + w->draft.length) * s->n_vocab;
     }
 }
 
@@ -184,7 +215,13 @@ static status run_step(scheduler *s, diag *d) {
     TRY(transfers_run(&s->transfers, d));
     if (s->n_work == 0)
         return OK;
+    bool has_network = s->drafter.network_most > 0;
+    if (has_network)
+        TRY(draft_network_guess(s, d));
+    add_spans(s);
     TRY(pipeline_run(s->pipeline, s->step, s->logits, d));
+    if (has_network)
+        TRY(draft_network_follow(s, d));
     /* Never queue ahead: a job that comes or goes would have to wait for all of it. */
     return s->step->n_outputs == 0 ? pipeline_wait(s->pipeline, d) : OK;
 }

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "engine/cache.h"
+#include "engine/drafts.h"
 #include "engine/sampler.h"
 #include "engine/slot_file.h"
 #include "engine/snapshots.h"
@@ -58,6 +59,7 @@ struct job {
     job_request request;
     errand *errand; /* or NULL */
     sampler_state sampler;
+    draft_record drafting;
     job_timings timings;
     uint64_t phase_started; /* the prompt's time, then generation's, count from here */
 
@@ -102,8 +104,10 @@ struct slot {
 /* A slot's part in the step being run. */
 typedef struct {
     slot *slot;
-    uint32_t rows;
+    uint32_t rows; /* of known tokens; the draft's follow them, and all yield logits */
     bool has_output, takes_snapshot;
+    draft draft;
+    uint32_t draft_goal; /* how far the draft network is to read */
 } slot_work;
 
 /* What a slot passes through on its way to or from a file. */
@@ -155,6 +159,7 @@ struct scheduler {
     step *step;
     float *logits;
     sampler sampler;
+    drafter drafter;
     transfers transfers;
     slot_staging staging;
 };
@@ -248,6 +253,23 @@ void reuse_erase(scheduler *s, slot *place);
 /* For a slot with `may_recall` and with room. Either brings back what the host has and clears that
  * flag, or only cuts the sequence, which then needs room again. False: try in the next step. */
 bool reuse_recall(scheduler *s, slot *place);
+
+/* drafts.c */
+
+/* Shares the rows that the step has left among its generating slots, and reserves their pages. */
+void drafts_deal(scheduler *s);
+
+/* For a job that goes on, after a step that gave it `accepted` tokens of its draft and one more. */
+void drafts_learn(const slot_work *w, uint32_t accepted);
+
+/* draft_network.c, if there is one */
+
+bool draft_network_is_near(const scheduler *s, const slot *place); /* enough to draft at once */
+
+/* Both run without the lock. The first comes before the step has its spans: it fills in the drafts
+ * that are the network's, and may shorten them. The second comes after the step has run. */
+MUST_USE status draft_network_guess(scheduler *s, diag *d);
+MUST_USE status draft_network_follow(scheduler *s, diag *d);
 
 /* errands.c */
 

@@ -50,7 +50,7 @@ static status write_item(const trip *t, filed_item item, diag *d) {
     const item_layout *layout = &t->s->transfers.items[item.kind];
     const uint8_t *from = item.host ? item.host : t->s->staging.item;
     uint8_t *portable = t->s->staging.part;
-    for (const item_part *part = layout->parts; part < layout->parts + layout->n_parts; part++) {
+    for (const item_part *part = layout->parts; part < layout->parts + layout->n_filed; part++) {
         runner_reorder(part->runner, part->op, part->id,
                        (reordering){.from = from, .to = portable, .bytes = part->bytes});
         if (buffer_of(part)->role == BUFFER_CACHE) /* The rest may be another client's. */
@@ -65,13 +65,14 @@ static status write_item(const trip *t, filed_item item, diag *d) {
 static status read_item(const trip *t, filed_item item, diag *d) {
     const item_layout *layout = &t->s->transfers.items[item.kind];
     uint8_t *to = item.host ? item.host : t->s->staging.item, *portable = t->s->staging.part;
-    for (const item_part *part = layout->parts; part < layout->parts + layout->n_parts; part++) {
+    for (const item_part *part = layout->parts; part < layout->parts + layout->n_filed; part++) {
         TRY(slot_file_read(t->errand->file, portable, filed_bytes(part, item.tokens), d));
         runner_reorder(
             part->runner, part->op, part->id,
             (reordering){.from = portable, .to = to, .bytes = part->bytes, .to_device = true});
         to += part->bytes;
     }
+    memset(to, 0, layout->bytes - layout->filed_bytes);
     return item.host ? OK : move_staged(t, TO_DEVICE, item, d);
 }
 
@@ -164,8 +165,9 @@ static bool read_tail(const scheduler *s, saved_tail saved, cache_tail *tail) {
 
 static uint64_t filed_tail_bytes(const scheduler *s, cache_tail tail) {
     const item_layout *state = &s->transfers.items[ITEM_STATE];
-    uint64_t bytes = cache_tail_pages(s->cache, tail) * s->transfers.items[ITEM_WINDOW_PAGE].bytes;
-    for (uint32_t i = 0; i < state->n_parts; i++)
+    uint64_t bytes =
+        cache_tail_pages(s->cache, tail) * s->transfers.items[ITEM_WINDOW_PAGE].filed_bytes;
+    for (uint32_t i = 0; i < state->n_filed; i++)
         bytes += filed_bytes(&state->parts[i], tail.length - tail.settled);
     return bytes;
 }
@@ -176,7 +178,7 @@ status slot_check_contents(const scheduler *s, const slot_file *f, diag *d) {
         return fail(d, ERR_INPUT, "%s holds %u tokens, and a slot has room for %u; raise -c",
                     basename(f->path), h->n_tokens, s->shape.slot_context);
     uint64_t bytes = sizeof *h + h->n_tokens * sizeof(token_id) + sizeof f->sum;
-    bytes += pages_for(h->n_tokens) * s->transfers.items[ITEM_PAGE].bytes;
+    bytes += pages_for(h->n_tokens) * s->transfers.items[ITEM_PAGE].filed_bytes;
     uint32_t longest = h->n_tokens;
     for (uint32_t i = 0; i < h->n_tails; i++) {
         cache_tail tail;
@@ -213,6 +215,7 @@ static status read_contents(const trip *t, diag *d) {
     TRY(slot_file_read(t->errand->file, t->place->tokens, h->n_tokens * sizeof(token_id), d));
     pthread_mutex_lock(&t->s->lock);
     cache_refill(t->s->cache, t->place->cached, h->n_tokens);
+    t->place->cached->draft = (draft_marks){0};
     pthread_mutex_unlock(&t->s->lock);
     TRY(move_pages(t, d));
     for (uint32_t i = 0; i < h->n_tails; i++) {

@@ -10,6 +10,8 @@ void count_step(scheduler *s, uint64_t took_ns) {
     uint32_t prompt_rows = 0;
     for (const slot_work *w = s->work; w < s->work + s->n_work; w++) {
         prompt_rows += is_generating(w) ? 0 : w->rows;
+        t->drafts += w->draft.length > 0;
+        t->drafted_tokens += w->draft.length;
         t->longest = MAX(t->longest, cached_length(w->slot->cached) + w->rows);
     }
     uint64_t prompt_ns = took_ns * prompt_rows / s->step->n_rows;

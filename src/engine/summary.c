@@ -109,10 +109,11 @@ void fill_info(engine *e) {
         info->n_params += t->dims[0] * t->dims[1] * t->dims[2] * t->dims[3];
         info->model_bytes += t->bytes;
     }
-    for (uint32_t i = 0; i < p->program.n_ops; i++)
+    for (uint32_t i = 0; i < p->n_main_ops; i++)
         count_reads(p, &p->program.ops[i], info);
     fill_plan(p, &info->plan);
     info->plan.reuse = reuse_describe(e);
+    info->plan.drafts = drafts_describe(e);
 }
 
 static double mib(uint64_t bytes) {
@@ -149,6 +150,7 @@ void log_summary(const engine *e) {
                  mib(u->weights_bytes), mib(u->kv_bytes), mib(u->state_bytes),
                  mib(u->scratch_bytes), mib(u->runtime_bytes));
     reuse_log(e);
+    drafts_log(e);
     log_placement(e);
     log_model_notes(e);
 }

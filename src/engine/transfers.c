@@ -26,7 +26,8 @@ static uint64_t part_bytes(const program *p, buffer_id id) {
 }
 
 /* `parts` is optional. */
-static item_layout list_parts(const program *p, item_kind kind, item_part *parts) {
+static item_layout list_parts(const plan *sized, item_kind kind, item_part *parts) {
+    const program *p = &sized->program;
     item_layout item = {.parts = parts};
     for (const op *o = p->ops; o < p->ops + p->n_ops; o++) {
         op_parts own = parts_of(o, kind);
@@ -37,11 +38,15 @@ static item_layout list_parts(const program *p, item_kind kind, item_part *parts
             if (parts)
                 parts[item.n_parts] = part;
         }
+        if (o < p->ops + sized->n_main_ops) {
+            item.n_filed = item.n_parts;
+            item.filed_bytes = item.bytes;
+        }
     }
     return item;
 }
 
-void transfers_carve(transfers *t, carver *c, const program *sized, const plan_shape *shape) {
+void transfers_carve(transfers *t, carver *c, const plan *sized, const plan_shape *shape) {
     for (item_kind kind = 0; kind < N_ITEM_KINDS; kind++) {
         item_part *parts = carve(c, list_parts(sized, kind, NULL).n_parts, sizeof *parts);
         t->items[kind] = list_parts(sized, kind, parts);

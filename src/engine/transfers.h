@@ -21,6 +21,8 @@ typedef struct {
     item_part *parts;
     uint32_t n_parts;
     uint64_t bytes, largest_part_bytes;
+    uint32_t n_filed; /* the first parts: saved slots leave out a draft network's */
+    uint64_t filed_bytes;
 } item_layout;
 
 typedef enum { TO_HOST, TO_DEVICE } transfer_direction;
@@ -45,8 +47,8 @@ typedef struct {
     uint32_t n_pieces;
 } transfers;
 
-/* Gives `items` their sizes, with or without memory. `sized` is the plan's program. */
-void transfers_carve(transfers *t, carver *c, const program *sized, const plan_shape *shape);
+/* Gives `items` their sizes, with or without memory. */
+void transfers_carve(transfers *t, carver *c, const plan *sized, const plan_shape *shape);
 
 /* Once the pipeline's stages are bound. */
 void transfers_start(transfers *t, pipeline *p);

@@ -27,7 +27,7 @@ void check_multiple(builder *b, uint32_t count, const char *what, uint32_t group
 }
 
 bool next_layer(builder *b) {
-    b->layer = b->layer < b->model->layers ? b->layer + 1 : 0;
+    b->layer = b->layer < b->model->layers ? b->layer + 1 : first_layer(b);
     return b->layer < b->model->layers;
 }
 

@@ -31,6 +31,10 @@ typedef struct {
     float eps;           /* of the RMS norms */
     buffer_id embedding; /* the table, which a head without weights of its own shares */
     buffer_id stream;    /* the residual stream */
+
+    bool feeds_mtp;     /* an MTP block will need every row of the last stream */
+    draft_network *mtp; /* set while that block is described, as a model's last and only layer */
+    bool hidden_before_norm; /* it takes streams that have not passed their last norm */
 } builder;
 
 void builder_fail(builder *b, status code, const char *format, ...) PRINTF_LIKE(3, 4);
@@ -38,6 +42,10 @@ void builder_fail(builder *b, status code, const char *format, ...) PRINTF_LIKE(
 /* Fails unless `count` of the things called `what` can be shared evenly among `groups`. */
 void check_multiple(builder *b, uint32_t count, const char *what, uint32_t groups,
                     const char *among);
+
+static inline uint32_t first_layer(const builder *b) {
+    return b->mtp ? b->model->layers - 1 : 0;
+}
 
 /* Enters the first layer, or the next; false once they are all described. */
 bool next_layer(builder *b);

@@ -31,6 +31,10 @@ void add_to_stream(builder *b, const char *weight, buffer_id in) {
 }
 
 void add_embedding(builder *b) {
+    if (b->mtp) {
+        add_mtp_input(b);
+        return;
+    }
     model *m = b->model;
     m->n_vocab = weight_axis(b, "token_embd", 1);
     b->embedding = add_matrix(b, all_rows("token_embd", m->n_vocab), m->width);
@@ -38,11 +42,16 @@ void add_embedding(builder *b) {
     add_op(b, (op){.kind = OP_EMBED, .embed = {.table = b->embedding, .out = b->stream}});
 }
 
-void add_gather(builder *b) {
+static void gather_outputs(builder *b) {
     buffer_id every_row = b->stream;
     b->stream = add_rows(b, "outputs", b->model->width);
     b->outputs_only = true;
     add_op(b, (op){.kind = OP_GATHER, .gather = {.in = every_row, .out = b->stream}});
+}
+
+void add_gather(builder *b) {
+    if (!b->feeds_mtp)
+        gather_outputs(b);
 }
 
 void end_mixing(builder *b) {
@@ -51,7 +60,16 @@ void end_mixing(builder *b) {
 }
 
 void add_head(builder *b) {
+    if (b->mtp) {
+        add_mtp_head(b);
+        return;
+    }
     model *m = b->model;
+    if (b->feeds_mtp) {
+        m->draft.main_hidden = b->stream;
+        m->draft.main_writer = m->program.n_ops - 1;
+        gather_outputs(b);
+    }
     op_project head = from_stream(b, "output_norm");
     if (has_weight(b, "output")) {
         m->logits = add_output(b, &head, "logits", all_rows("output", m->n_vocab));

@@ -26,6 +26,11 @@ void add_project(builder *b, const op_project *project);
 void add_gate(builder *b, buffer_id x, buffer_id gate);
 void add_to_stream(builder *b, const char *weight, buffer_id in);
 
+/* What add_embedding and add_head are for an MTP block (mtp.c). */
+
+void add_mtp_input(builder *b);
+void add_mtp_head(builder *b);
+
 /* Attention (attention.c, latent_attention.c) */
 
 typedef enum {

@@ -6,6 +6,7 @@
 
 #include "backend/program.h"
 #include "base/carver.h"
+#include "base/draft_options.h"
 #include "base/rope_options.h"
 #include "format/gguf.h"
 
@@ -33,6 +34,22 @@ typedef struct {
     rope_recipe rope;
 } buffer_source;
 
+/* A network that drafts tokens: the program's last ops and buffers. See plan_drafts. */
+typedef struct {
+    const gguf *file; /* NULL if there is none */
+    uint32_t first_op, host_before, host_experts_before;
+    buffer_id first_buffer;
+    buffer_id logits;
+    uint32_t n_vocab;
+
+    /* Of an MTP block alone. Its input for a token is the hidden state that predicted it: the main
+     * network's last stream or its own, times the norm that goes with it if there is one. */
+    buffer_id input;
+    buffer_id main_hidden, main_norm;
+    buffer_id hidden, norm;
+    uint32_t main_writer; /* the last op that writes main_hidden */
+} draft_network;
+
 typedef struct {
     const gguf *file;
     char architecture[32];
@@ -45,13 +62,28 @@ typedef struct {
     program program;
     const buffer_source *sources; /* by buffer id */
     buffer_id logits;
+    draft_network draft;
 
     carver memory;
 } model;
 
 /* After a failure there is nothing to free. */
 MUST_USE status model_build(const gguf *file, const rope_options *rope, model *m, diag *d);
+
+/* The same, with the draft model or the MTP block of `draft_file`, which may be `file` itself. */
+MUST_USE status model_build_drafting(const gguf *file, const gguf *draft_file,
+                                     const rope_options *rope, const draft_options *options,
+                                     model *m, diag *d);
+
 void model_free(model *m); /* takes a zeroed one too */
+
+static inline uint32_t model_main_ops(const model *m) {
+    return m->draft.file ? m->draft.first_op : m->program.n_ops;
+}
+
+static inline const gguf *model_file_of(const model *m, buffer_id id) {
+    return m->draft.file && id >= m->draft.first_buffer ? m->draft.file : m->file;
+}
 
 /* Reads any range of the bytes of a BUFFER_MATRIX, whose rows are each as the file has them. */
 MUST_USE status model_read_matrix(const model *m, buffer_id id, uint64_t offset, void *out,
@@ -65,5 +97,6 @@ const gguf_tensor *model_unused_tensor(const model *m, size_t *count);
 
 /* The bytes of weights that generating one token reads. Of the experts, only the chosen count. */
 uint64_t model_token_bytes(const model *m);
+uint64_t model_op_bytes(const model *m, const op *o); /* one op's share of them */
 
 #endif

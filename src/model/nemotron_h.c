@@ -15,6 +15,14 @@ static uint32_t last_mixing_layer(builder *b) {
     return last;
 }
 
+/* Two sublayers in one block. */
+static void add_mtp_block(builder *b, const attention_shape *attention, experts_style experts) {
+    add_attention(b, attention);
+    add_gather(b);
+    experts.ffn.norm = "post_attention_norm";
+    add_experts_or_feed_forward(b, experts);
+}
+
 void describe_nemotron_h(builder *b) {
     attention_shape attention = read_head_sizes(b);
     experts_style experts = {.ffn = {.norm = "attn_norm", .activation = FINISH_RELU_SQUARED},
@@ -24,13 +32,15 @@ void describe_nemotron_h(builder *b) {
 
     add_embedding(b);
     while (next_layer(b)) {
-        if (is_feed_forward(b))
+        if (b->mtp)
+            add_mtp_block(b, &attention, experts);
+        else if (is_feed_forward(b))
             add_experts_or_feed_forward(b, experts);
         else if (key_count_or_zero(b, "attention.head_count_kv", MAX_HEADS) > 0)
             add_attention(b, &attention);
         else
             add_mamba2(b);
-        if (b->layer == last_mixing)
+        if (b->layer == last_mixing && !b->mtp)
             add_gather(b);
     }
     add_head(b);

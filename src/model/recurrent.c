@@ -37,6 +37,8 @@ static void finish_layer(builder *b, op_recurrent *r) {
 }
 
 bool layer_is_delta_net(builder *b) {
+    if (b->mtp)
+        return false;
     if (find_key(b, "attention.recurrent_layers"))
         return key_flag(b, "attention.recurrent_layers", false);
     if (key_extremes(b, "attention.head_count_kv").least == 0)

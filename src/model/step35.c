@@ -24,6 +24,7 @@ void describe_step35(builder *b) {
                              .renormalise = true,
                              .optional_bias = true};
 
+    b->hidden_before_norm = true;
     add_embedding(b);
     while (next_layer(b)) {
         add_attention(b, layer_has_window(b, 4, true) ? &windowed : &full);

@@ -20,7 +20,8 @@ bool any_layer_has(const builder *b, const char *name, const char *suffix) {
     if (b->layer == b->model->layers)
         return find_tensor(b, name, suffix) != NULL;
     builder other = *b;
-    for (other.layer = 0; other.layer < b->model->layers && !b->failed; other.layer++) {
+    for (other.layer = first_layer(b); other.layer < b->model->layers && !b->failed;
+         other.layer++) {
         if (find_tensor(&other, name, suffix))
             return true;
     }

@@ -29,7 +29,7 @@ status model_read_matrix(const model *m, buffer_id id, uint64_t offset, void *ou
     for (size_t done = 0; done < bytes;) {
         stretch s = locate(source, row_bytes, offset + done);
         size_t piece = MIN(s.count, bytes - done);
-        TRY(gguf_read(m->file, source->tensor, s.first, (char *)out + done, piece, d));
+        TRY(gguf_read(model_file_of(m, id), source->tensor, s.first, (char *)out + done, piece, d));
         done += piece;
     }
     return OK;
@@ -81,10 +81,10 @@ status model_read_vector(const model *m, buffer_id id, void *out, diag *d) {
     const buffer_source *source = &m->sources[id];
     uint32_t width = m->program.buffers[id].width;
     if (!source->tensor)
-        return make_rope_table(m->file, &source->rope, width, out, d);
+        return make_rope_table(model_file_of(m, id), &source->rope, width, out, d);
     for (uint64_t done = 0; done < width;) {
         stretch s = locate(source, 1, done);
-        TRY(read_floats(m->file, source->tensor, s, (float *)out + done, d));
+        TRY(read_floats(model_file_of(m, id), source->tensor, s, (float *)out + done, d));
         done += s.count;
     }
     return OK;

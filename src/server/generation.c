@@ -224,6 +224,8 @@ static void end_choice(generation *g, const job_event *e) {
     g->total.cached += t->cached;
     g->total.prompt += t->prompt;
     g->total.generated += t->generated;
+    g->total.drafted += t->drafted;
+    g->total.accepted += t->accepted;
     g->total.prompt_ns += t->prompt_ns;
     g->total.generate_ns += t->generate_ns;
     if (g->index % g->task.n_choices == 0) {
@@ -233,6 +235,8 @@ static void end_choice(generation *g, const job_event *e) {
     log_info("request: %u tokens cached, %u read at %.1f/s, %u generated at %.1f/s", t->cached,
              t->prompt, per_second(t->prompt, t->prompt_ns), t->generated,
              per_second(t->generated, t->generate_ns));
+    if (t->drafted > 0)
+        log_info("request: %u of %u drafted tokens were right", t->accepted, t->drafted);
 }
 
 /* Writes one part of the newest event or, once there are no more, the event itself. */

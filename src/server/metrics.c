@@ -78,6 +78,28 @@ static void write_counters(writer *w, const engine_totals *t) {
     write_group(w, "counter", counters, COUNT(counters));
 }
 
+static void write_drafts(writer *w, const engine_totals *t, const draft_plan *plan) {
+    uint64_t accepted = 0;
+    for (size_t i = 0; i < MAX_DRAFT; i++)
+        accepted += t->accepted_at[i];
+    const metric counters[] = {
+        {"spec_decode_num_draft_tokens_total", "Tokens in drafts.", (double)t->drafted_tokens},
+        {"spec_decode_num_accepted_tokens_total", "Those that were right.", (double)accepted},
+        {"spec_decode_num_drafts_total", "Drafts that the model has checked.", (double)t->drafts},
+    };
+    write_group(w, "counter", counters, COUNT(counters));
+
+    const char *name = "spec_decode_num_accepted_tokens_per_pos_total";
+    uint32_t longest = MAX(plan->ngram_tokens, plan->network_tokens);
+    if (longest > 0)
+        write_heading(w, name, "counter", "Tokens that were right, by their place in a draft.");
+    for (uint32_t i = 0; i < longest; i++) {
+        char labels[32];
+        snprintf(labels, sizeof labels, "{position=\"%u\"}", i);
+        write_sample(w, name, labels, (double)t->accepted_at[i]);
+    }
+}
+
 static void write_gauges(writer *w, const reading *taken) {
     const engine_statistics *now = &taken->now;
     const metric gauges[] = {
@@ -136,6 +158,7 @@ static void write_memory(writer *w, const memory_plan *plan, const reading *take
 static void write_metrics(const request *r, const void *subject, writer *w) {
     const reading *taken = subject;
     write_counters(w, &taken->now.totals);
+    write_drafts(w, &taken->now.totals, &r->service->info->plan.drafts);
     write_gauges(w, taken);
     write_memory(w, &r->service->info->plan, taken);
 }

@@ -21,6 +21,10 @@ void write_timings(writer *w, const job_timings *t) {
     write_real(w, "predicted_ms", predicted_ms);
     write_real(w, "predicted_per_token_ms", ratio(predicted_ms, t->generated));
     write_real(w, "predicted_per_second", ratio(1e3 * t->generated, predicted_ms));
+    if (t->drafted > 0) {
+        write_int(w, "draft_n", t->drafted);
+        write_int(w, "draft_n_accepted", t->accepted);
+    }
     end_object(w);
 }
 

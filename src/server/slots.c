@@ -39,7 +39,7 @@ static void write_slots(const request *r, const void *subject, writer *w) {
         begin_object(w, NULL);
         write_int(w, "id", i);
         write_int(w, "n_ctx", plan->slot_context);
-        write_bool(w, "speculative", false);
+        write_bool(w, "speculative", plan->drafts.ngram_tokens + plan->drafts.network_tokens > 0);
         write_bool(w, "is_processing", slots[i].busy);
         write_int(w, "n_prompt_tokens", slots[i].tokens);
         if (slots[i].job_number > 0)

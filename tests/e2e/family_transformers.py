@@ -271,8 +271,8 @@ def weights(model):
             yield f"layers.{index}.{name}", value
 
 
-def load(model):
-    """A function from tokens to their logits, in float32 on the CPU."""
+def load_network(model):
+    """All but the output matrix, in float32 on the CPU."""
     import torch
     import transformers
 
@@ -287,6 +287,14 @@ def load(model):
         known["head_dim"] = model.keys["attention.key_length"]
     network = network_class(config_class(**known | special, attn_implementation="eager")).eval()
     network.load_state_dict({key: torch.tensor(value.copy()) for key, value in weights(model)})
+    return network
+
+
+def load(model):
+    """A function from tokens to their logits."""
+    import torch
+
+    network = load_network(model)
 
     def logits(tokens):
         with torch.inference_mode():

@@ -107,9 +107,9 @@ def test_variables(keel, tiny_model):
 
 
 def test_a_variable_for_a_flag_that_does_nothing_is_named(keel, tiny_model):
-    env = {"LLAMA_ARG_SPEC_DRAFT_N_MAX": 4, "LLAMA_ARG_VERSION": "b1", "LLAMA_ARG_UNHEARD_OF": 1}
+    env = {"LLAMA_ARG_SPEC_DRAFT_P_SPLIT": 4, "LLAMA_ARG_VERSION": "b1", "LLAMA_ARG_UNHEARD_OF": 1}
     log = keel("plan", "-m", tiny_model, env=env).stderr
-    assert "no effect in keel: LLAMA_ARG_SPEC_DRAFT_N_MAX\n" in log
+    assert "no effect in keel: LLAMA_ARG_SPEC_DRAFT_P_SPLIT\n" in log
     assert "no tools" in keel.refuses("plan", env={"LLAMA_ARG_MCP_SERVERS_JSON": "{}"})
 
 
@@ -201,9 +201,9 @@ def test_help_has_the_form_that_launchers_parse(build_dir):
     assert all(re.fullmatch(r"(-[\w-]+, )*-[\w-]+( \S+)?", head) for head in heads), heads
     flags = {word.rstrip(",") for head in heads for word in head.split()}
     assert {"--jinja", "--kv-unified", "--ctx-size", "--fit", "--load-mode"} <= flags
-    assert not {"--spec-type", "--lora", "--mmproj", "--json"} & flags
+    assert not {"--lora", "--mmproj", "--json"} & flags
     assert "-fa, --flash-attn [on|off|auto]" in heads
-    assert "draft-mtp" not in text
+    assert any(head.startswith("--spec-type ") and "draft-mtp" in head for head in heads)
 
 
 @pytest.mark.parametrize("command", COMMANDS)

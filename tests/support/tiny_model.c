@@ -44,7 +44,7 @@ static void put_recurrent_keys(const tiny_file *f) {
 
 static void put_keys(const tiny_file *f) {
     gguf_put_string(f->writer, "general.architecture", str_from(f->architecture));
-    put_count(f, "block_count", TINY_LAYERS);
+    put_count(f, "block_count", TINY_LAYERS + f->spec->mtp);
     put_count(f, "context_length", TINY_CONTEXT);
     put_count(f, "embedding_length", TINY_WIDTH);
     put_count(f, "feed_forward_length", TINY_HIDDEN);
@@ -139,7 +139,7 @@ static void put_layer(tiny_file *f, int layer) {
     snprintf(prefix, sizeof prefix, "blk.%d.", layer);
     bool hybrid = names(f->architecture, "qwen35");
     put_tensor(f, prefix, "attn_norm.weight", TINY_WIDTH, 0);
-    if (hybrid && (layer + 1 < TINY_LAYERS || f->spec->no_attention))
+    if (hybrid && layer < TINY_LAYERS - !f->spec->no_attention)
         put_recurrent(f, prefix);
     else
         put_attention(f, prefix);
@@ -147,11 +147,16 @@ static void put_layer(tiny_file *f, int layer) {
     put_tensor(f, prefix, "ffn_gate.weight", TINY_WIDTH, TINY_HIDDEN);
     put_tensor(f, prefix, "ffn_up.weight", TINY_WIDTH, TINY_HIDDEN);
     put_tensor(f, prefix, "ffn_down.weight", TINY_HIDDEN, TINY_WIDTH);
+    if (layer < TINY_LAYERS)
+        return;
+    put_tensor(f, prefix, "nextn.eh_proj.weight", 2 * TINY_WIDTH, TINY_WIDTH);
+    put_tensor(f, prefix, "nextn.enorm.weight", TINY_WIDTH, 0);
+    put_tensor(f, prefix, "nextn.hnorm.weight", TINY_WIDTH, 0);
 }
 
 static void put_tensors(tiny_file *f) {
     put_tensor(f, "", "token_embd.weight", TINY_WIDTH, TINY_VOCAB);
-    for (int layer = 0; layer < TINY_LAYERS; layer++)
+    for (int layer = 0; layer < TINY_LAYERS + f->spec->mtp; layer++)
         put_layer(f, layer);
     put_tensor(f, "", "output_norm.weight", TINY_WIDTH, 0);
     if (!f->spec->tied)

@@ -23,6 +23,7 @@ typedef struct {
     const char *architecture; /* "llama"; "step35" has a window, "qwen35" a recurrent layer */
     bool no_attention;        /* in "qwen35" */
     bool tied;
+    bool mtp;           /* an MTP block follows the layers */
     const char *omit;   /* a key, without its prefix, or a tensor */
     const char *widen;  /* a tensor that gets rows twice as long */
     const char *retype; /* a tensor that gets `type`: F16, or zeros of any other */
