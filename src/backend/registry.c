@@ -16,6 +16,9 @@ static const backend *const gpu_backends[] = {
 #ifdef KEEL_WITH_VULKAN
     &vulkan_backend,
 #endif
+#ifdef KEEL_WITH_HIP
+    &hip_backend, /* after Vulkan, until it has been seen to win on real hardware */
+#endif
     NULL,
 };
 

@@ -1,10 +1,10 @@
 /* Turns --device, or its absence, into the devices that a model may be placed on. */
-#include "engine/core.h"
+#include "engine/ways.h"
 
 #include "base/log.h"
 
+#include <assert.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <strings.h>
 
 /* The devices that can stand for the host. Every other one counts as a GPU. */
@@ -31,10 +31,12 @@ status read_device_names(const engine_options *options, device_names *names, dia
     return OK;
 }
 
-/* One name stands for all if they are of one back end, whose driver alone is then loaded. */
+/* One name stands for all if they are of one back end, whose driver alone is then loaded. ROCm's
+ * may need another to stand in for it. */
 static const char *name_for_all(const device_names *names) {
-    for (uint32_t i = 1; i < names->count; i++) {
-        if (strncasecmp(names->items[i], names->items[0], strcspn(names->items[0], "0123456789")))
+    for (uint32_t i = 0; i < names->count; i++) {
+        if (is_rocm_name(names->items[i]) ||
+            strncasecmp(names->items[i], names->items[0], strcspn(names->items[0], "0123456789")))
             return NULL;
     }
     return names->count > 0 ? names->items[0] : NULL;
@@ -45,6 +47,7 @@ status find_devices(const engine_options *options, device_choices *devices, diag
     TRY(read_device_names(options, &names, d));
     bool host_alone = names.count == 0 && options->gpu_layers == 0;
     devices->count = device_list(devices->items, host_alone ? "CPU" : name_for_all(&names));
+    follow_rocm_picks(devices);
     return OK;
 }
 
@@ -63,6 +66,8 @@ static status find_device(const device_choices *devices, const char *name,
                  devices->items[i].name);
     }
     const char *why = device_why_absent(name);
+    if (why && is_rocm_name(name))
+        return fail(d, ERR_DEVICE, "there is no device named '%.64s': %s", name, why);
     if (why)
         return fail(d, ERR_DEVICE, "%.64s cannot be used: %s", name, why);
     return fail(d, ERR_INPUT,
@@ -70,37 +75,20 @@ static status find_device(const device_choices *devices, const char *name,
                 known);
 }
 
-static bool is_default_gpu(const device_info *info) {
-    return !is_host_name(info->name) && !info->only_if_named;
-}
-
-/* NULL if there are not that many. A card counts once, however many drivers it has. */
-static const device_info *nth_card(const device_choices *devices, unsigned long cards_before) {
-    for (const device_info *gpu = devices->items; gpu < devices->items + devices->count; gpu++) {
-        if (is_default_gpu(gpu) && !gpu->is_twin && cards_before-- == 0)
-            return gpu;
-    }
-    return NULL;
-}
-
-/* Command lines for llama.cpp's ROCm build call the Nth card ROCmN, whatever our driver for it. */
-static const device_info *find_rocm_alias(const device_choices *devices, const char *name) {
-    if (strncasecmp(name, "ROCm", 4) != 0 || name[4] < '0' || name[4] > '9')
-        return NULL;
-    char *end = NULL;
-    unsigned long cards_before = strtoul(name + 4, &end, 10);
-    return *end ? NULL : nth_card(devices, cards_before);
-}
-
-static status find_gpu(const device_choices *devices, const char *name, const device_info **found,
-                       diag *d) {
-    status result = find_device(devices, name, found, d);
-    if (result != ERR_INPUT)
-        return result;
-    *found = find_rocm_alias(devices, name);
+static status find_gpu(const device_choices *devices, const char *name, device_bits failed,
+                       const device_info **found, diag *d) {
+    const device_info *listed = NULL;
+    status result = find_device(devices, name, &listed, d);
+    *found = listed;
+    if (listed && !(failed & bit_of(devices, listed)))
+        return OK;
+    *found = find_stand_in(devices, name, listed, failed);
+    assert(*found || result != OK); /* Only what has a stand-in is passed over. */
     if (!*found)
         return result;
-    log_info("%s stands for %s (%s)", name, (*found)->name, (*found)->description);
+    const char *why = listed ? "HIP does not work on it" : device_why_absent(name);
+    log_warn("%s stands for %s (%s): %s", name, (*found)->name, (*found)->description,
+             why ? why : "HIP has no such device");
     return OK;
 }
 
@@ -121,7 +109,7 @@ static void add_gpu(candidates *c, const device_info *info, uint32_t position, b
 }
 
 static status add_named(const engine_options *options, const device_choices *devices,
-                        const device_names *names, candidates *out, diag *d) {
+                        const device_names *names, device_bits failed, candidates *out, diag *d) {
     uint32_t main = main_position(options, names->count, false);
     if (is_host_name(names->items[main])) {
         if (names->count > 1)
@@ -134,21 +122,10 @@ static status add_named(const engine_options *options, const device_choices *dev
         if (is_host_name(names->items[i]) || (options->placement.split == SPLIT_NEVER && i != main))
             continue;
         const device_info *gpu = NULL;
-        TRY(find_gpu(devices, names->items[i], &gpu, d));
+        TRY(find_gpu(devices, names->items[i], failed, &gpu, d));
         add_gpu(out, gpu, i, i == main);
     }
     return OK;
-}
-
-/* The best way to a card that has not failed, or NULL. */
-static const device_info *working_driver(const device_choices *devices, const device_info *card,
-                                         device_bits failed) {
-    for (uint32_t i = 0; i < devices->count; i++) {
-        const device_info *gpu = &devices->items[i];
-        if (is_default_gpu(gpu) && plan_same_card(gpu, card) && !(failed & 1u << i))
-            return gpu;
-    }
-    return NULL;
 }
 
 /* An integrated GPU reads the RAM no faster than the CPU does. So beside a card with memory of its
@@ -178,7 +155,7 @@ status find_candidates(const engine_options *options, const device_choices *devi
     TRY(read_device_names(options, &names, d));
     *out = (candidates){.named = names.count > 0};
     if (out->named)
-        TRY(add_named(options, devices, &names, out, d));
+        TRY(add_named(options, devices, &names, failed, out, d));
     else if (options->gpu_layers != 0)
         add_cards(options, devices, failed, out);
     return out->host ? OK : find_device(devices, "CPU", &out->host, d);

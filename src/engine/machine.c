@@ -20,6 +20,9 @@ static const stated_driver drivers[] = {
 #ifdef KEEL_WITH_VULKAN
     {&vulkan_backend, 256 * MIB, 512 * MIB, 2 * GIB},
 #endif
+#ifdef KEEL_WITH_HIP
+    {&hip_backend, 256 * MIB, 512 * MIB, UINT64_MAX},
+#endif
     {0},
 };
 

@@ -3,7 +3,20 @@
 
 #include "base/log.h"
 
+#include <inttypes.h>
+
 #define MAKES_ROOM "a smaller -c or quantization, or -ctk q8_0 -ctv q8_0, makes room"
+
+/* An APU's spilled layers are in the same RAM, so only its limit keeps them off the GPU. */
+static void note_apu_limit(const engine *e) {
+    const plan_device *gpu = &e->plan.devices[PLAN_GPU], *host = &e->plan.devices[PLAN_HOST];
+    uint64_t need = gpu->total_bytes + host->weights_bytes + host->kv_bytes + host->state_bytes +
+                    e->options.margin_bytes;
+    char advice[APU_ADVICE_BYTES];
+    if (e->plan.n_gpus == 1 && gpu->limit_bytes == gpu->info.free_bytes &&
+        apu_limit_advice(&gpu->info.apu, need, advice))
+        log_warn("to run all layers on %s, %s", gpu->info.name, advice);
+}
 
 static void note_fitting(const engine *e) {
     const memory_plan *p = &e->info.plan;
@@ -15,13 +28,17 @@ static void note_fitting(const engine *e) {
                  wanted, p->context);
     const char *gpu = e->plan.n_gpus > 1 ? "the GPUs" : e->plan.devices[PLAN_GPU].info.name;
     uint32_t expert_layers = e->plan.shape.host_expert_layers;
-    if (!o->placement.fixed_experts && expert_layers > 0 && p->gpu_layers > 0)
+    bool spills_experts = !o->placement.fixed_experts && expert_layers > 0 && p->gpu_layers > 0;
+    bool spills_layers = *gpu && o->gpu_layers < 0 && p->gpu_layers < p->layers;
+    if (spills_experts)
         log_warn("the experts of %u layers do not fit on %s and stay on the CPU, as with "
                  "--n-cpu-moe %u, which is slower; " MAKES_ROOM,
                  expert_layers, gpu, expert_layers);
-    if (*gpu && o->gpu_layers < 0 && p->gpu_layers < p->layers)
+    if (spills_layers)
         log_warn("%u layers do not fit on %s and run on the CPU, which is slower; " MAKES_ROOM,
                  p->layers - p->gpu_layers, gpu);
+    if (spills_experts || spills_layers)
+        note_apu_limit(e);
 }
 
 static bool any_discrete(const plan *p) {
@@ -87,6 +104,19 @@ static void note_cache(const engine *e) {
                  "perplexity`, or use -ctk q8_0 and keep turbo3 for -ctv");
 }
 
+static void note_shared_memory(const plan *p, const device_info *gpu) {
+    log_info("%s shares the host's memory: monitors show what its carve-out cannot hold as GTT or "
+             "shared memory, not as VRAM",
+             gpu->name);
+    if (gpu->apu.pool != APU_NONE)
+        log_info("%s may take %" PRIu64 " MiB, of a %s of %" PRIu64 " MiB%s; %" PRIu64
+                 " MiB of RAM are available",
+                 gpu->name, gpu->free_bytes / MIB, gpu->apu.pool == APU_GTT ? "GTT" : "carve-out",
+                 gpu->apu.limit_bytes / MIB,
+                 gpu->apu.pool == APU_GTT && gpu->dedicated_bytes ? " and its carve-out" : "",
+                 p->devices[PLAN_HOST].limit_bytes / MIB);
+}
+
 static void note_gpus(const plan *p) {
     uint32_t next = p->first_layer + p->layers - p->shape.gpu_layers;
     for (const plan_device *gpu = p->devices; gpu < p->devices + p->n_gpus; gpu++) {
@@ -96,9 +126,7 @@ static void note_gpus(const plan *p) {
             log_info("%s has no layers; -ts sets the shares", gpu->info.name);
         next += gpu->layers;
         if (gpu->used && gpu->info.is_host)
-            log_info("%s shares the host's memory: monitors show what its carve-out cannot hold "
-                     "as GTT or shared memory, not as VRAM",
-                     gpu->info.name);
+            note_shared_memory(p, &gpu->info);
     }
 }
 

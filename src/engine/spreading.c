@@ -1,5 +1,5 @@
 /* Decides how many of the GPUs a model is spread over, and passes over those that fail. */
-#include "engine/core.h"
+#include "engine/ways.h"
 
 #include "base/log.h"
 
@@ -106,9 +106,9 @@ status place_model(engine *e, const device_choices *devices, bool open, diag *d)
         bool is_asked_for = c.named || (c.main > 0 && blamed == c.gpus.items[c.main].info);
         if (is_asked_for && result == ERR_UNSUPPORTED && !strchr(d->text, ';')) /* no remedy */
             return fail(d, result, "%s; choose another --device", d->text);
-        if (is_asked_for)
+        if (is_asked_for && !(c.named && result == ERR_DEVICE && has_stand_in(devices, blamed)))
             return result;
         log_warn("not using %s: %s", blamed->name, d->text);
-        failed |= 1u << (blamed - devices->items);
+        failed |= bit_of(devices, blamed);
     }
 }

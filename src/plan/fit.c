@@ -12,11 +12,7 @@
 #define MOST_LANDING_BYTES (512 * MIB)
 
 bool plan_same_card(const device_info *a, const device_info *b) {
-    static const uint8_t unknown[sizeof a->uuid];
-    if (memcmp(a->uuid, unknown, sizeof unknown) != 0 &&
-        memcmp(a->uuid, b->uuid, sizeof unknown) == 0)
-        return true;
-    return strcmp(a->name, b->name) == 0;
+    return device_same_card(a, b) || strcmp(a->name, b->name) == 0;
 }
 
 /* Of the GPUs from number `from` on. */

@@ -112,6 +112,18 @@ static uint32_t find_overfull(const planner *pl) {
     return PLAN_HOST;
 }
 
+/* Raising an APU's limit helps only if the RAM is there, and nothing else is in the way. */
+static void advise_apu_limit(const planner *pl, uint32_t device_index) {
+    plan *p = pl->plan;
+    const plan_device *dev = &p->devices[device_index];
+    if (device_index == PLAN_HOST || dev->limit_bytes < dev->info.free_bytes ||
+        !device_fits(pl, PLAN_HOST, WITH_SLACK))
+        return;
+    char advice[APU_ADVICE_BYTES];
+    if (apu_limit_advice(&dev->info.apu, plan_demand(p, device_index), advice))
+        diag_set(&p->refusal, ERR_NO_FIT, "%s; or %s", p->refusal.text, advice);
+}
+
 static void explain(const planner *pl, const char *remedy) {
     plan *p = pl->plan;
     uint32_t device_index = find_overfull(pl);
@@ -134,6 +146,7 @@ static void explain(const planner *pl, const char *remedy) {
                  "the model does not fit: %s allocates at most %" PRIu64
                  " MiB at a time, which is too little for %s; use %s",
                  name, dev->info.max_block_bytes / MIB, dev->oversized, remedy);
+    advise_apu_limit(pl, device_index);
 }
 
 status refuse(const planner *pl, plan_shape wanted, diag *d) {

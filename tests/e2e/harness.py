@@ -19,11 +19,12 @@ NO_GPUS = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1", "GGML_VK_VIS
 
 
 def environment(extra=None):
+    """A variable that `extra` sets to None is left out."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(SETTINGS)}
     kept["XDG_CONFIG_HOME"] = os.devnull  # for config.ini
     if not os.environ.get("KEEL_TEST_DEVICE"):
         kept |= NO_GPUS
-    return kept | {name: str(value) for name, value in (extra or {}).items()}
+    return {name: str(value) for name, value in (kept | (extra or {})).items() if value is not None}
 
 
 class Command:

@@ -16,6 +16,7 @@ target_compile_definitions(test_gpu PRIVATE EMULATOR_PATH="$<TARGET_FILE:emulato
 
 if(KEEL_WITH_HIP)
   include(amd_lanes.cmake)
+  include(rocm.cmake)
 endif()
 
 get_target_property(built_with keel_core COMPILE_DEFINITIONS)

@@ -108,4 +108,13 @@ MUST_USE status gpu_find_leaders(runner *r, address rows, uint32_t width, uint32
                                  address *found, diag *d);
 void gpu_reorder(const runner *r, const op *o, buffer_id id, const reordering *change);
 
+/* The part of a vendor's `backend` that is the same for all. */
+#define GPU_BACKEND_FUNCTIONS                                                                      \
+    .supports = gpu_supports, .buffer_bytes = buffer_bytes,                                        \
+    .workspace_bytes = gpu_workspace_bytes, .close = gpu_close, .take = gpu_take,                  \
+    .free_bytes = gpu_free_bytes, .copy = gpu_copy, .upload = gpu_upload_at,                       \
+    .download = gpu_download, .gather = gpu_gather, .wait = gpu_wait, .bind = gpu_bind,            \
+    .unbind = gpu_unbind, .write = gpu_write, .run = gpu_run, .find_leaders = gpu_find_leaders,    \
+    .reorder = gpu_reorder
+
 #endif
