@@ -44,9 +44,7 @@ static void print_node(arena *m, const json_t *node) {
 }
 
 static void print_backend(arena *m, const json_t *backend) {
-    const char *trouble = shown_text(m, backend, "trouble");
-    printf("  %s: %.*s\n", shown_text(m, backend, "name"),
-           *trouble ? (int)strcspn(trouble, ";") : 7, *trouble ? trouble : "answers");
+    printf("  %s: %s\n", shown_text(m, backend, "name"), shown_text(m, backend, "state"));
 }
 
 static void print_manifest(arena *m, const json_t *name) {

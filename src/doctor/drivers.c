@@ -74,12 +74,24 @@ static void examine_device(exam *e, exam_device *dev) {
         exam_problem(e, "trial", "%s failed its trial: %s", info->name, d.text);
 }
 
+/* An error's cause alone: remedies go with the findings. */
+static json_t *state_text(exam *e, const char *text) {
+    return exam_text(e, "%.*s", (int)strcspn(text, ";"), text);
+}
+
 static void examine_backend(exam *e, json_t *list, const char *name) {
+    strbuf found = {.memory = e->memory};
+    for (const exam_device *dev = e->devices; dev < e->devices + e->n_devices; dev++) {
+        if (strcmp(dev->info.backend->name, name) == 0)
+            strbuf_printf(&found, "%s %s%s", found.length ? "," : "finds", dev->info.name,
+                          dev->info.only_if_named ? " (software)" : "");
+    }
     const diag *trouble = registry_trouble(name);
-    const char *why = trouble ? trouble->text : "this build of keel lacks it";
-    bool is_well = trouble && trouble->code == OK;
-    json_array_append_new(list, json_pack("{s:s, s:o?}", "name", name, "trouble",
-                                          is_well ? NULL : exam_text(e, "%s", why)));
+    const char *state = trouble ? trouble->text : "this build of keel lacks it";
+    if (found.length)
+        state = found.data;
+    json_array_append_new(list,
+                          json_pack("{s:s, s:o}", "name", name, "state", state_text(e, state)));
     if (trouble && trouble->code != OK && trouble->code != ERR_UNSUPPORTED)
         exam_problem(e, "driver", "%s", trouble->text);
 }
@@ -96,8 +108,7 @@ static void examine_runtimes(exam *e) {
             state = outcome->text;
         json_array_append_new(list,
                               json_pack("{s:o, s:b, s:o}", "path", exam_text(e, "%s", r->path),
-                                        "bundled", r->is_bundled, "state",
-                                        exam_text(e, "%.*s", (int)strcspn(state, ";"), state)));
+                                        "bundled", r->is_bundled, "state", state_text(e, state)));
     }
 #else
     (void)list;
@@ -120,6 +131,12 @@ static void judge_absent_cards(exam *e) {
         bool is_amd = strcmp(c->driver, "amdgpu") == 0;
         if (e->denied || is_listed(e, c) || (!is_amd && strcmp(c->driver, "nvidia") != 0))
             continue;
+        const char *hider = is_amd ? "GGML_VK_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES";
+        if (getenv(hider)) {
+            exam_note(e, "unreached", "keel does not see the GPU at %s; to use it, unset %s",
+                      c->pci_address, hider);
+            continue;
+        }
         exam_problem(e, "unreached", "no driver offers keel the GPU at %s; %s", c->pci_address,
                      is_amd ? "install or update mesa-vulkan-drivers and libvulkan1 (Arch: "
                               "vulkan-radeon, NixOS: hardware.graphics.enable), or ROCm"
@@ -137,14 +154,14 @@ status examine_drivers(exam *e, diag *d) {
     static const char *const backends[] = {"CUDA", "Vulkan", "ROCm"};
     device_info found[MAX_DEVICES];
     e->n_devices = device_list(found, NULL);
+    for (uint32_t i = 0; i < e->n_devices; i++)
+        e->devices[i].info = found[i];
     json_t *list = exam_add(e, "backends", json_array());
     for (size_t i = 0; i < COUNT(backends); i++)
         examine_backend(e, list, backends[i]);
 
     list = exam_add(e, "devices", json_array());
-    for (uint32_t i = 0; i < e->n_devices; i++) {
-        exam_device *dev = &e->devices[i];
-        dev->info = found[i];
+    for (exam_device *dev = e->devices; dev < e->devices + e->n_devices; dev++) {
         if (is_wanted(e, &dev->info)) {
             examine_device(e, dev);
             json_array_append_new(list, dev->entry);

@@ -14,7 +14,7 @@
 /* A plan is a file in memory that its process holds open. So it cannot go stale, needs no folder,
  * and is shown to just those who may see the process's use of GPUs. */
 #define PLAN_FILE "keel-plan"
-#define PLAN_LINK "/memfd:" PLAN_FILE " (deleted)"
+#define PLAN_LINK "memfd:" PLAN_FILE " (deleted)"
 #define MAX_PLAN_BYTES (32 * KIB)
 
 void usage_publish(const json_t *plan) {
@@ -35,9 +35,9 @@ typedef struct {
 
 static void read_plan(void *data, const char *folder, const char *name) {
     json_t **plan = data;
-    char path[PATH_MAX], target[sizeof PLAN_LINK + 1] = "";
+    char path[PATH_MAX], target[PATH_MAX] = "";
     snprintf(path, sizeof path, "%s/%s", folder, name);
-    if (readlink(path, target, sizeof target - 1) < 0 || strcmp(target, PLAN_LINK) != 0)
+    if (readlink(path, target, sizeof target - 1) < 0 || strcmp(basename(target), PLAN_LINK) != 0)
         return;
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <unistd.h>
 
 #define DEFAULT_ENDPOINT "https://huggingface.co"
 #define STALL_SECONDS 30
@@ -157,6 +158,22 @@ static int on_tick(void *context, curl_off_t to_get, curl_off_t got, curl_off_t 
     return clock_now() - c->last_heard > (uint64_t)c->stall_seconds * SECOND;
 }
 
+/* NULL leaves it to libcurl. That ignores the curl program's variables, and knows only the place
+ * of the distribution that built it, which in a portable keel may not be this one. */
+static const char *find_certificates(void) {
+    static const char *const elsewhere[] = {"/etc/pki/tls/certs/ca-bundle.crt",
+                                            "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"};
+    const char *named =
+        hub_setting(hub_setting("CURL_CA_BUNDLE") ? "CURL_CA_BUNDLE" : "SSL_CERT_FILE");
+    if (named || access("/etc/ssl/certs/ca-certificates.crt", R_OK) == 0)
+        return named;
+    for (size_t i = 0; i < COUNT(elsewhere); i++) {
+        if (access(elsewhere[i], R_OK) == 0)
+            return elsewhere[i];
+    }
+    return NULL;
+}
+
 static void configure(hub_client *c) {
     CURL *curl = c->curl;
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "keel");
@@ -183,9 +200,7 @@ static void configure(hub_client *c) {
                      (long)(CURLPROTO_HTTPS | (is_secure ? 0 : CURLPROTO_HTTP)));
 #endif
 
-    /* The curl program reads these, but the library does not. */
-    const char *bundle =
-        hub_setting(hub_setting("CURL_CA_BUNDLE") ? "CURL_CA_BUNDLE" : "SSL_CERT_FILE");
+    const char *bundle = find_certificates();
     if (bundle)
         curl_easy_setopt(curl, CURLOPT_CAINFO, bundle);
 }
