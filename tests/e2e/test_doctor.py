@@ -198,9 +198,9 @@ def test_a_bad_driver_is_a_finding(keel, driver, fault, name, words):  # noqa: F
     [("crash", "the CUDA driver crashed"), ("skip", "is off by"), (719, "lost the GPU")],
 )
 def test_kernels_that_fail_after_the_trial(keel, driver, act, words):  # noqa: F811
-    """Each child's first launches are sound, so the suite goes on after a crash."""
-    env = driver(f"{act} cuLaunchKernel 22")
-    report = examine(keel, "--only", "embed", "-dev", "CUDA0", env=env)
+    """Each child's first downloads are sound, so the suite goes on after a crash."""
+    env = driver(f"{act} cuMemcpyDtoHAsync_v2 9")
+    report = examine(keel, "--only", "embed_q", "-dev", "CUDA0", env=env)
     gpu = device(report, "CUDA0")
     assert gpu["trial"] == "passed"
     assert words in gpu["checks"]["failures"][0]["why"]

@@ -16,7 +16,7 @@ static void personal_paths_are_hidden(void **state) {
         {"/usr/lib/libz.so needs /mnt/ann/libc.so.6, sadly",
          "/usr/lib/libz.so needs <private>/libc.so.6, sadly"},
         {"in /home/ann; unset it", "in <private>; unset it"},
-        {"\"~/ann\" or ../ann/x or ./ann", "\"<private>\" or <private> or <private>"},
+        {"\"~/ann\": ../ann/x: ./ann", "\"<private>\": <private>: <private>"},
         {"/usr/../home/ann", "<private>"},
         {"/library/ann:/opt/ann:/opt/rocm-6.4.1/lib", "<private>:<private>:/opt/rocm-6.4.1/lib"},
         {"q4_k/q8_0 at 3 GB/s ... and so on.", "q4_k/q8_0 at 3 GB/s ... and so on."},

@@ -197,7 +197,7 @@ void print_fish_completion(void) {
          "    " LIST_DEVICES "\n"
          "end\n\n"
          "function __keel_command\n"
-         "    set -l words (commandline -opc) help\n"
+         "    set -l words (commandline -opc) (commandline -ct | string match -- '-*') help\n"
          "    string replace -r -- '^-.*' serve $words[2]\n"
          "end\n");
     for (size_t i = 0; i < n_commands; i++) {
