@@ -132,6 +132,7 @@ static status serve_model(const settings *s, const server_options *http,
     status result = engine_open(options, &e, d);
     if (result == OK) {
         loaded = true;
+        plan_publish(e, options);
         settings_log_no_effect(s);
         warn_of_router_options(&s->router);
         model->engine = e;
