@@ -2,6 +2,7 @@
 # Installs what is missing for a job, and does nothing if nothing is.
 #
 #   scripts/setup.sh         to build
+#   scripts/setup.sh package to build packages, with every GPU back end
 #   scripts/setup.sh test    to build and test: adds .venv
 #   scripts/setup.sh lint    as test, with the linters
 #   scripts/setup.sh fuzz    as test, with libFuzzer
@@ -68,6 +69,16 @@ want_clang() {
     want clang-22 false
 }
 
+find_missing_for_packages() {
+    need clang-22 command -v clang-22
+    need lld-22 command -v ld.lld-22
+    need glslc command -v glslc
+    need libvulkan-dev has_header vulkan/vulkan.h
+    need libssl-dev pkg-config --exists libcrypto
+    need dpkg-dev command -v dpkg-shlibdeps
+    need file command -v file
+}
+
 find_missing() {
     required=
     optional=
@@ -89,6 +100,10 @@ find_missing() {
     want libvulkan-dev has_header vulkan/vulkan.h
     want_clang
     [ "$job" = build ] && return
+    if [ "$job" = package ]; then
+        find_missing_for_packages
+        return
+    fi
 
     need libcmocka-dev pkg-config --exists cmocka
     need python3-venv python3 -c 'import ensurepip'
@@ -166,10 +181,10 @@ install_python_packages() {
 }
 
 case $job in
-build | test | lint | fuzz | full) install_packages ;;
-*) die "unknown job '$job'; use test, lint, fuzz, full, or none to build" ;;
+build | package | test | lint | fuzz | full) install_packages ;;
+*) die "unknown job '$job'; use package, test, lint, fuzz, full, or none to build" ;;
 esac
-[ "$job" = build ] || install_python_packages requirements.txt
+[ "$job" = build ] || [ "$job" = package ] || install_python_packages requirements.txt
 [ "$job" = build ] || scripts/setup-vulkan.sh
 [ "$job" != lint ] || install_python_packages requirements-lint.txt
 [ "$job" != full ] || install_python_packages requirements-full.txt

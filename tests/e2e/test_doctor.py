@@ -10,6 +10,7 @@ import machines
 import pytest
 from harness import Command
 from machines import GIB, RADEON_8060S, Card, Machine
+from rocm import CUDA_BUS, Rocm, with_card
 from test_bad_drivers import SOON, driver  # noqa: F401
 
 NO_VULKAN = {"VK_DRIVER_FILES": os.devnull, "VK_ICD_FILENAMES": os.devnull}
@@ -100,9 +101,8 @@ def test_a_card_that_is_not_to_be_had(keel, on, change, name, words):
 
 
 def test_a_card_without_a_driver_library(keel, on):
-    unset = Command(shutil.which("env"))
     variables = on(machines.RX_7800_XT) | NO_VULKAN
-    done = unset("-u", "GGML_VK_VISIBLE_DEVICES", keel.path, "doctor", env=variables, check=False)
+    done = keel("doctor", env=variables | {"GGML_VK_VISIBLE_DEVICES": None}, check=False)
     assert done.returncode == 1
     assert "PROBLEM  no driver offers keel the GPU at 0000:03:00.0\n  fix    install" in done.stdout
     (note,) = findings(examine(keel, env=variables), "unreached")
@@ -205,10 +205,48 @@ def test_kernels_that_fail_after_the_trial(keel, driver, act, words):  # noqa: F
     assert gpu["trial"] == "passed"
     assert words in gpu["checks"]["failures"][0]["why"]
     assert gpu["checks"]["passed"] > 0
-    assert gpu["checks"]["not_run"] == 0
+    assert gpu["checks"]["failed"] > 1
     assert "speed" not in gpu
     (problem,) = findings(report, "kernels")
     assert f"--only {gpu['checks']['failures'][0]['name']}`" in problem["fix"]
+
+
+@pytest.fixture
+def rocm(build_dir, tmp_path):
+    return Rocm(build_dir, tmp_path)
+
+
+def test_the_systems_rocm_is_used_beside_a_broken_bundle(keel, rocm, tmp_path):
+    env = rocm.machine(machines.STRIX_HALO)
+    env["LD_LIBRARY_PATH"] = rocm.install(tmp_path / "launcher", broken=True)
+    report = examine(keel, env=env)
+    assert [(r["bundled"], r["state"]) for r in report["rocm_runtimes"]] == [
+        (False, "works"),
+        (True, "not tried"),
+    ]
+    gpu = device(report, "ROCm0")
+    assert (gpu["trial"], gpu["address"]) == ("passed", RADEON_8060S.address)
+    assert [f["id"] for f in report["findings"]] == ["weights-in-gtt", "shadowed-libraries"]
+    assert str(tmp_path) not in json.dumps(report)
+
+
+def test_a_broken_bundle_alone_is_named(keel, rocm, tmp_path):
+    env = rocm.machine(machines.STRIX_HALO, installed=False)
+    env["LD_LIBRARY_PATH"] = rocm.install(tmp_path / "launcher", broken=True)
+    report = examine(keel, env=env)
+    (runtime,), (problem,) = report["rocm_runtimes"], findings(report, "trial")
+    assert (runtime["path"], runtime["bundled"]) == ("<private>/libamdhip64.so.7", True)
+    assert "could not create a stream" in problem["what"]
+    assert str(tmp_path) not in json.dumps(report)
+
+
+@pytest.mark.full
+def test_two_drivers_of_one_card_are_compared(keel, rocm):
+    env = rocm.machine(with_card(machines.STRIX_HALO, bus=CUDA_BUS), mib=1024) | rocm.other_driver()
+    report = examine(keel, "--only", "gather", env=env)
+    (advice,) = report["advice"]
+    assert advice["device"] in {"CUDA0", "ROCm0"}
+    assert "times the speed of" in advice["why"]
 
 
 @pytest.mark.slow
