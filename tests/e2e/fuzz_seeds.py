@@ -162,7 +162,7 @@ TARGETS = {
     "grammar": Target(grammar_seeds, "text/grammar/*.c", 5000),
     "schema": Target(schema_seeds, "text/schema/*.c", 5000),
     "reply": Target(reply_seeds, "chat/reply/*.c", 3000, 4096),
-    "presets": Target(presets_seeds, "cli/preset.c cli/option*.c", 1000),
+    "presets": Target(presets_seeds, "cli/preset.c cli/option*.c", 500),
     "slot": Target(slot_seeds, "engine/slot_file.c", 100, 512),
 }
 
