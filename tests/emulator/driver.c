@@ -55,7 +55,7 @@ struct gpu_module {
 typedef struct {
     const gpu_function *kernel;
     uint32_t grid[3];
-    _Alignas(16) char args[384];
+    _Alignas(16) char args[512];
 } launch;
 
 struct gpu_graph {

@@ -45,6 +45,7 @@ static void rows(void **state) {
     (void)state;
     open_rig();
     check_gather(rig);
+    check_leaders(rig);
     check_gate(rig);
     for (uint32_t id = 0; id < DTYPE_LIMIT; id++) {
         if (dtype_supported(id))

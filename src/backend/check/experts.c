@@ -36,6 +36,7 @@ static const experts_case routing_cases[] = {
     {6, 6, 3, 64, 32, FINISH_SWIGLU, 0.6f, .sigmoid = true, .keep_scores = true},
     {9, 1, 7, 64, 32, FINISH_SWIGLU_STEEP, 0.7f, .biases = true, .outputs_only = true},
     {4, 2, 70, 32, 64, FINISH_SWIGLU_STEEP, 0.7f, .biases = true, .skewed = true},
+    {2, 2, 70, 32, 32, FINISH_SWIGLU, .biases = true},
     {512, 22, 2, 32, 32, FINISH_RELU_SQUARED, .sigmoid = true, .choice_bias = true, .apart = true},
     {7, 3, 21, 40, 24, FINISH_RELU_SQUARED, .sigmoid = true, .choice_bias = true},
 };

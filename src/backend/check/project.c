@@ -32,6 +32,7 @@ static const project_case small_cases[] = {
     {.width = 160, .tokens = 5, .rows = {48, 48}, .finish = FINISH_SWIGLU, .bias = true},
     {.width = 576, .tokens = 17, .rows = {40, 17, 32}, .norm = true, .bias = true, .rounded = true},
     {.width = 100, .tokens = 33, .rows = {70, 70}, .finish = FINISH_SWIGLU, .norm = true},
+    {.width = 96, .tokens = 49, .rows = {35, 35}, .finish = FINISH_SWIGLU, .bias = true},
     /* Real activations can pass the largest f16. */
     {.width = 96, .tokens = 9, .rows = {30}, .outputs_only = true, .size = 0x1p20f},
     {.width = 64, .tokens = 131, .rows = {131}, .finish = FINISH_ADD},

@@ -1,5 +1,6 @@
 /* NVIDIA GPUs, through the system's driver. The kernels are embedded as PTX, which the driver
  * compiles for the card on first use and then caches. */
+#include "backend/gpu/cuda_overlap.h"
 #include "backend/gpu/gpu.h"
 #include "backend/registry.h"
 
@@ -67,6 +68,7 @@ static status load_driver(diag *d) {
     int result = cuda.init(0);
     if (result == GPU_NO_DEVICE || result == GPU_STUB_LIBRARY)
         return fail(d, ERR_UNSUPPORTED, "CUDA sees no GPU; check CUDA_VISIBLE_DEVICES");
+    overlap_prepare(library, &cuda);
     return driver_check(&cuda, result, "start", d);
 }
 
@@ -146,7 +148,8 @@ static status open_device(const device_info *info, device **dev, diag *d) {
 #define IMAGE(name) ptx_##name,
     static const void *const images[N_MODULES] = {GPU_MODULES(IMAGE)};
     TRY(need_driver(d));
-    return gpu_open(&cuda, images, (int)info->index, dev, d);
+    int ordinal = (int)info->index;
+    return gpu_open(overlapping_driver(&cuda, ordinal), images, ordinal, dev, d);
 }
 
 const backend cuda_backend = {

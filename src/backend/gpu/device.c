@@ -121,8 +121,13 @@ status gpu_free_bytes(device *dev, uint64_t *bytes, diag *d) {
 }
 
 status gpu_launch(gpu_device *gpu, kernel_id kernel, grid blocks, void *args, diag *d) {
-    GPU_TRY(gpu, launch, "launch a kernel", gpu->kernels[kernel], blocks.x, blocks.y, blocks.z,
-            kernel_table[kernel].threads, 1, 1, 0, gpu->stream, &args, NULL);
+    uint32_t threads = kernel_table[kernel].threads;
+    if (gpu->launches_early)
+        GPU_TRY(gpu, launch_early, "launch a kernel", gpu->kernels[kernel],
+                (unsigned[]){blocks.x, blocks.y, blocks.z}, threads, gpu->stream, &args);
+    else
+        GPU_TRY(gpu, launch, "launch a kernel", gpu->kernels[kernel], blocks.x, blocks.y, blocks.z,
+                threads, 1, 1, 0, gpu->stream, &args, NULL);
     return OK;
 }
 

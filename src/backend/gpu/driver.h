@@ -101,6 +101,9 @@ typedef struct {
     CUDA_FUNCTIONS(DECLARE)
 #undef DECLARE
 #undef DECLARE_SHARED
+    /* Optional: as `launch`, but the kernel may start while the one before it ends. */
+    int (*launch_early)(gpu_function *kernel, const unsigned grid[3], unsigned threads,
+                        gpu_stream *on, void **args);
 } gpu_driver;
 
 /* Sets the function pointer at `field`; false if the library lacks the symbol. */

@@ -32,6 +32,7 @@ typedef enum {
     CHOICE_BATCH_BLOCKS,
     CHOICE_ATTEND_BLOCKS,
     CHOICE_SMALL_TILES, /* 1: never the large ones */
+    CHOICE_NO_THIN,     /* 1: never matmul_thin, which is slow without matrix units */
     N_CHOICES
 } launch_choice;
 
@@ -50,6 +51,7 @@ typedef struct {
     /* If the queued work is one small step: when it began, and how long its like has taken. */
     uint64_t step_began;
     uint64_t *step_estimate;
+    bool launches_early; /* only while recording: in a large step, blocks would land unevenly */
     uint8_t variants[N_CHOICES];
     char timing_key[160]; /* names the card and its driver, if the variants are to be timed */
 } gpu_device;

@@ -67,6 +67,9 @@ typedef struct {
 uint64_t product_scratch_bytes(uint64_t inputs, uint32_t width, uint64_t pairs, uint32_t matrices);
 MUST_USE status launch_product(const launcher *l, const product *p, gpu_pointer scratch, diag *d);
 
+/* early_ranges.c: which weights a mat-vec prefetches, if it reads `matrices` of each stack. */
+void choose_early_ranges(project_args *a, uint32_t matrices);
+
 /* The ops. For each: whether the kernels can do it, the scratch that it needs, and its launches. */
 
 uint64_t project_scratch_bytes(const program *p, const op *o);

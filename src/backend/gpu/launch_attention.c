@@ -126,5 +126,6 @@ status launch_attention(const launcher *l, const op_attention *a, diag *d) {
     TRY(gpu_launch(l->gpu, choose_kernel(&args), blocks, &args, d));
     if (args.splits == 1)
         return OK;
-    return gpu_launch(l->gpu, KERNEL_attend_merge, (grid){a->heads, l->shape.rows, 1}, &args, d);
+    grid results = {a->heads, l->shape.rows, (uint32_t)div_up(a->value_size, ATTEND_THREADS)};
+    return gpu_launch(l->gpu, KERNEL_attend_merge, results, &args, d);
 }

@@ -5,11 +5,15 @@
 
 _Static_assert(MAX_PARTS <= KERNEL_PARTS && MAX_EXPERTS <= MAX_MATRICES, "see kernels.h");
 
-/* Above these, tiles are faster than the mat-vec. */
+/* Above these, tiles are faster than the mat-vec; the first is for a device without thin ones. */
 #define MAX_BATCH_TOKENS (3 * MATVEC_BATCH)
 #define MAX_PAIRS_PER_MATRIX 2
+#define MAX_FLOAT_TOKENS 16
 
-typedef enum { PATH_BYTES, PATH_FLOAT, PATH_TILES, N_PATHS } path;
+/* Above this many pairs for each matrix, square tiles are faster than thin ones. */
+#define MAX_THIN_PAIRS (3 * THIN_TOKENS)
+
+typedef enum { PATH_BYTES, PATH_FLOAT, PATH_FLOAT_TILES, PATH_TILES, N_PATHS } path;
 
 typedef struct {
     uint64_t scales, converted, sorted, runs, bytes;
@@ -27,7 +31,7 @@ static product_scratch lay_out(uint64_t inputs, uint32_t width, uint64_t pairs, 
     s.scales = region_take(&r, inputs * sizeof(float));
     s.converted = region_take(&r, sat_mul(inputs, padded_halves(width) * sizeof(uint16_t)));
     s.sorted = region_take(&r, pairs * sizeof(uint32_t));
-    s.runs = region_take(&r, most_runs(pairs, matrices, MATMUL_SMALL) * sizeof(pair_run));
+    s.runs = region_take(&r, most_runs(pairs, matrices, THIN_TOKENS) * sizeof(pair_run));
     s.bytes = r.used;
     return s;
 }
@@ -49,14 +53,23 @@ static uint32_t units_of(const product_job *job) {
     return job->launcher->gpu->base.info.units;
 }
 
+static bool has_thin_tiles(const product_job *job) {
+    return !job->launcher->gpu->variants[CHOICE_NO_THIN];
+}
+
 /* F32 weights never meet f16 tiles: whoever keeps a matrix in F32 wants the precision. */
-static path choose_path(const product_job *job, dtype type) {
-    bool quantised = dtype_block_values(type) > 1;
+static path choose_path(const product_job *job, matrix weight, result_kind result) {
+    const product *p = job->product;
+    dtype type = weight.type;
+    bool quantised = dtype_block_values(type) > 1, plain = !job->stacked && p->pairs.fan == 1;
+    if (type == DTYPE_F32 && plain && result != RESULT_GATED && job->width % 4 == 0 &&
+        p->tokens > MAX_FLOAT_TOKENS && weight.rows <= MAX_GRID / MAX_PARTS * FLOAT_SIDE)
+        return PATH_FLOAT_TILES;
     if (type == DTYPE_F32 || job->width % GROUP)
         return PATH_FLOAT;
-    bool few =
-        job->product->tokens <= (quantised && !job->stacked ? MAX_BATCH_TOKENS : MATVEC_BATCH);
-    if (job->stacked && job->pairs <= MAX_PAIRS_PER_MATRIX * job->product->matrices)
+    bool batches = quantised && !job->stacked && !has_thin_tiles(job);
+    bool few = p->tokens <= (batches ? MAX_BATCH_TOKENS : MATVEC_BATCH);
+    if (job->stacked && job->pairs <= MAX_PAIRS_PER_MATRIX * p->matrices)
         few = true;
     if (!few || (job->stacked && job->width > MATVEC_MAX_WIDTH))
         return PATH_TILES;
@@ -84,6 +97,10 @@ static const matvec_kernel one_input = {KERNEL_matvec, MATVEC_THREADS, 1, 4 * GR
 static const matvec_kernel batch_inputs = {KERNEL_matvec_batch, MATVEC_BATCH_THREADS, 2, 2 * GROUP};
 static const matvec_kernel float_weights = {KERNEL_matvec_float, MATVEC_BATCH_THREADS, 4, 8};
 
+static uint32_t bits_of(uint32_t power_of_two) {
+    return (uint32_t)__builtin_ctz(power_of_two);
+}
+
 /* Each round of loads costs a trip to memory, so take the lanes a task that need the fewest. */
 static uint32_t choose_task_lanes(const project_args *a, const matvec_kernel *k) {
     uint32_t best = WARP;
@@ -100,25 +117,57 @@ static uint32_t choose_task_lanes(const project_args *a, const matvec_kernel *k)
 }
 
 /* The `passes` (pairs, or batches of tokens) share the GPU. */
-static status launch_matvec(const product_job *job, const matvec_kernel *k, uint32_t passes,
+static status launch_matvec(const product_job *job, const matvec_kernel *k, grid passes,
                             project_args *a, diag *d) {
+    gpu_device *gpu = job->launcher->gpu;
     cut_tasks(a, 2);
     launch_choice choice = k == &one_input ? CHOICE_MATVEC_BLOCKS : CHOICE_BATCH_BLOCKS;
-    uint32_t blocks = units_of(job) * k->blocks_per_unit << job->launcher->gpu->variants[choice];
-    a->blocks = MIN(MAX(blocks / passes, 1), a->n_tasks);
-    a->task_lanes = choose_task_lanes(a, k);
-    return gpu_launch(job->launcher->gpu, k->id, (grid){a->blocks, passes, 1}, a, d);
+    uint32_t blocks = units_of(job) * k->blocks_per_unit << gpu->variants[choice];
+    passes.x = a->blocks = MIN(MAX(blocks / (passes.y * passes.z), 1), a->n_tasks);
+    a->task_bits = bits_of(choose_task_lanes(a, k));
+    bool few_tasks = a->n_tasks <= blocks && job->pairs <= MAX_FLOAT_TOKENS;
+    if (k->id == KERNEL_matvec_float && few_tasks && a->width > WARP * k->lane_values) {
+        passes.x = a->blocks = a->n_tasks;
+        a->task_bits = bits_of(k->threads);
+    }
+    /* Experts are chosen by the kernel just before their first product, and so are not yet known.
+     */
+    if (gpu->launches_early && (!a->pairs.choices || job->product->input_per_pair))
+        choose_early_ranges(a, job->stacked ? job->pairs : 1);
+    return gpu_launch(gpu, k->id, passes, a, d);
+}
+
+static grid each_pair(const product_job *job) {
+    return (grid){.y = job->product->pairs.fan, .z = job->product->tokens};
 }
 
 static status launch_bytes(const product_job *job, project_args *a, diag *d) {
     if (job->stacked || (job->pairs == 1 && job->width <= MATVEC_MAX_WIDTH))
-        return launch_matvec(job, &one_input, job->pairs, a, d);
+        return launch_matvec(job, &one_input, each_pair(job), a, d);
     TRY(gpu_launch(job->launcher->gpu, KERNEL_input_to_bytes, (grid){job->inputs, 1, 1}, a, d));
-    return launch_matvec(job, &batch_inputs, (uint32_t)div_up(job->pairs, MATVEC_BATCH), a, d);
+    grid batches = {.y = (uint32_t)div_up(job->pairs, MATVEC_BATCH), .z = 1};
+    return launch_matvec(job, &batch_inputs, batches, a, d);
+}
+
+static status launch_float_tiles(const product_job *job, project_args *a, diag *d) {
+    cut_tasks(a, FLOAT_SIDE);
+    grid blocks = {(uint32_t)div_up(job->pairs, FLOAT_SIDE), a->n_tasks, 1};
+    return gpu_launch(job->launcher->gpu, KERNEL_matmul_float, blocks, a, d);
+}
+
+/* Warps share a task until there are enough to fill the GPU, or too few groups for each. */
+static uint32_t choose_thin_threads(const product_job *job, uint64_t tasks) {
+    uint64_t room = (uint64_t)units_of(job) * 2 * MATMUL_THREADS;
+    uint32_t threads = WARP;
+    while (threads < MATMUL_THREADS && tasks * threads * 2 <= room && threads * 8 <= job->width)
+        threads *= 2;
+    return threads;
 }
 
 /* Large blocks do more for each byte that they load, but must not leave much of the GPU idle. */
 static uint32_t choose_side(const product_job *job, project_args *a) {
+    if (has_thin_tiles(job) && job->pairs / job->product->matrices <= MAX_THIN_PAIRS)
+        return THIN_TOKENS;
     if (job->launcher->gpu->variants[CHOICE_SMALL_TILES])
         return MATMUL_SMALL;
     cut_tasks(a, MATMUL_LARGE);
@@ -129,9 +178,10 @@ static uint32_t choose_side(const product_job *job, project_args *a) {
 
 static status launch_tiles(const product_job *job, project_args *a, diag *d) {
     gpu_device *gpu = job->launcher->gpu;
-    TRY(gpu_launch(gpu, KERNEL_input_to_halves, (grid){job->inputs, 1, 1}, a, d));
     uint32_t side = choose_side(job, a);
-    cut_tasks(a, side);
+    a->interleaved = side == THIN_TOKENS;
+    TRY(gpu_launch(gpu, KERNEL_input_to_halves, (grid){job->inputs, 1, 1}, a, d));
+    cut_tasks(a, side == THIN_TOKENS ? THIN_ROWS : side);
     grid blocks = {(uint32_t)div_up(job->pairs, side), a->n_tasks, 1};
     if (job->stacked) {
         blocks.x = (uint32_t)most_runs(job->pairs, job->product->matrices, side);
@@ -144,6 +194,12 @@ static status launch_tiles(const product_job *job, project_args *a, diag *d) {
         TRY(gpu_launch(gpu, KERNEL_group_pairs, (grid){1, 1, 1}, &grouping, d));
         a->sorted = grouping.sorted;
         a->runs = grouping.runs;
+    }
+    if (side == THIN_TOKENS) {
+        uint32_t threads = choose_thin_threads(job, (uint64_t)blocks.x * a->n_tasks);
+        a->task_bits = bits_of(threads);
+        blocks.y = (uint32_t)div_up(a->n_tasks, MATMUL_THREADS / threads);
+        return gpu_launch(gpu, KERNEL_matmul_thin, blocks, a, d);
     }
     kernel_id kernel = side == MATMUL_LARGE ? KERNEL_matmul_large : KERNEL_matmul_small;
     return gpu_launch(gpu, kernel, blocks, a, d);
@@ -168,7 +224,8 @@ static status launch_parts(const product_job *job, uint32_t first, uint32_t coun
         uint32_t taken = 0;
         for (uint32_t i = first; i < first + count; i++) {
             matrix weight = launch_matrix(job->launcher, p->parts[i].weight);
-            if (choose_path(job, weight.type) == way)
+            a.has_small_grid |= weight.type == DTYPE_IQ3_S || weight.type == DTYPE_IQ3_XXS;
+            if (choose_path(job, weight, result) == way)
                 a.parts[taken++] =
                     (part_args){.weight = weight,
                                 .rows = weight.rows / p->matrices,
@@ -180,7 +237,9 @@ static status launch_parts(const product_job *job, uint32_t first, uint32_t coun
         if (way == PATH_BYTES)
             TRY(launch_bytes(job, &a, d));
         else if (way == PATH_FLOAT)
-            TRY(launch_matvec(job, &float_weights, job->pairs, &a, d));
+            TRY(launch_matvec(job, &float_weights, each_pair(job), &a, d));
+        else if (way == PATH_FLOAT_TILES)
+            TRY(launch_float_tiles(job, &a, d));
         else
             TRY(launch_tiles(job, &a, d));
     }

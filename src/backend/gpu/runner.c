@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-static const uint32_t recorded_rows[] = {1, MATVEC_BATCH, 2 * MATVEC_BATCH};
+static const uint32_t recorded_rows[] = {1, 2, MATVEC_BATCH, 2 * MATVEC_BATCH, THIN_TOKENS};
 
 typedef struct {
     runner base;
@@ -79,7 +79,8 @@ static status launch_embed(const launcher *l, const op_embed *e, diag *d) {
 static status launch_gather(const launcher *l, const op_gather *g, diag *d) {
     gather_args args = {as_argument(l->step), launch_pointer(l, g->in), launch_pointer(l, g->out),
                         launch_buffer(l, g->in)->width};
-    return gpu_launch(l->gpu, KERNEL_gather, (grid){l->shape.outputs, 1, 1}, &args, d);
+    grid blocks = {l->shape.outputs, (uint32_t)div_up(args.width, ROW_THREADS), 1};
+    return gpu_launch(l->gpu, KERNEL_gather, blocks, &args, d);
 }
 
 static status launch_gate(const launcher *l, const op *o, diag *d) {
@@ -130,7 +131,9 @@ static status record(gpu_device *gpu, const stage *s, uint32_t rows, gpu_replay 
     step_shape shape = {rows, MIN(rows, limits->outputs), MIN(rows, limits->spans), rows};
 
     GPU_TRY(gpu, capture_begin, "record launches", gpu->stream, GPU_CAPTURE_THREAD_LOCAL);
+    gpu->launches_early = driver->launch_early != NULL;
     status launched = launch_stage(gpu, s, shape, d);
+    gpu->launches_early = false;
     gpu_graph *graph = NULL;
     int result = driver->capture_end(gpu->stream, &graph);
     if (launched == OK && result == 0)

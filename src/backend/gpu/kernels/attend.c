@@ -49,7 +49,9 @@ typedef struct {
     bool latent;                   /* a constant too */
     f16 *query_tile, *key_tile, *value_tile; /* shared */
     step_span span;
-    uint32_t group; /* query heads for each KV head */
+    const uint32_t *pages;
+    uint32_t first_entry; /* of the span's, among those */
+    uint32_t group;       /* query heads for each KV head */
     uint32_t kv_head, split, first_column;
     uint32_t first_query, n_queries; /* query i of the span is head i % group of token i / group */
 } work;
@@ -109,36 +111,56 @@ INLINE void load_queries(const attention_args *a, const work *w, uint32_t mine, 
         s->out[j] = (tile_sum){0};
 }
 
-/* Turns scores into weights under the new peak, and shrinks what was summed under the old one. */
-INLINE void update_softmax(const work *w, uint32_t first_key, tile_sum *scores, warp_state *s) {
-    float peak[TILE_LANE_ROWS], shrink[TILE_LANE_ROWS];
-    UNROLL
-    for (uint32_t slot = 0; slot < TILE_LANE_ROWS; slot++)
-        peak[slot] = s->peak[slot];
+INLINE void hide_unseen(const work *w, uint32_t first_key, const warp_state *s, tile_sum *scores) {
     UNROLL
     for (uint32_t n = 0; n < w->keys / 2; n++) {
         uint32_t slot = tile_slot(n % 8), pos = first_key + n / 8 * 16 + tile_column(n % 8);
-        float *score = &scores[n / 8].v[n % 8];
         if (pos < s->first_pos[slot] || pos > s->last_pos[slot])
-            *score = -__builtin_inff();
-        peak[slot] = __builtin_fmaxf(peak[slot], *score);
+            scores[n / 8].v[n % 8] = -__builtin_inff();
     }
+}
+
+/* Shrinks what was summed under the old peaks. */
+INLINE void raise_peaks(const work *w, const float *peak, warp_state *s) {
+    float shrink[TILE_LANE_ROWS];
     UNROLL
     for (uint32_t slot = 0; slot < TILE_LANE_ROWS; slot++) {
-        peak[slot] = across_row(peak[slot], false);
         shrink[slot] = fast_exp2(s->peak[slot] - peak[slot]);
         s->peak[slot] = peak[slot];
         s->total[slot] *= shrink[slot];
     }
+    UNROLL
+    for (uint32_t n = 0; n < w->columns / 2; n++)
+        s->out[n / 8].v[n % 8] *= shrink[tile_slot(n % 8)];
+}
+
+/* Turns scores into weights under the new peak. */
+INLINE void update_softmax(const work *w, uint32_t first_key, tile_sum *scores, warp_state *s) {
+    float peak[TILE_LANE_ROWS];
+    bool at_edge = false, moved = false;
+    UNROLL
+    for (uint32_t slot = 0; slot < TILE_LANE_ROWS; slot++) {
+        peak[slot] = s->peak[slot];
+        at_edge |= first_key < s->first_pos[slot] || first_key + w->keys - 1 > s->last_pos[slot];
+    }
+    if (at_edge)
+        hide_unseen(w, first_key, s, scores);
+    UNROLL
+    for (uint32_t n = 0; n < w->keys / 2; n++)
+        peak[tile_slot(n % 8)] = __builtin_fmaxf(peak[tile_slot(n % 8)], scores[n / 8].v[n % 8]);
+    UNROLL
+    for (uint32_t slot = 0; slot < TILE_LANE_ROWS; slot++) {
+        peak[slot] = across_row(peak[slot], false);
+        moved |= peak[slot] > s->peak[slot];
+    }
+    if (moved) /* which is rare, deep in a sequence */
+        raise_peaks(w, peak, s);
     UNROLL
     for (uint32_t n = 0; n < w->keys / 2; n++) {
         float *score = &scores[n / 8].v[n % 8];
         *score = fast_exp2(*score - peak[tile_slot(n % 8)]);
         s->total[tile_slot(n % 8)] += *score;
     }
-    UNROLL
-    for (uint32_t n = 0; n < w->columns / 2; n++)
-        s->out[n / 8].v[n % 8] *= shrink[tile_slot(n % 8)];
 }
 
 INLINE void find_scores(const work *w, const warp_state *s, tile_sum *scores) {
@@ -176,6 +198,56 @@ INLINE void attend_tile(const work *w, uint32_t first_key, warp_state *s) {
     }
 }
 
+/* With a tile's worth of queries or fewer, as in generation, warps share the keys instead: each of
+ * the first few takes 16 of every tile, and in the end the first adds up what they found. */
+INLINE bool shares_keys(const work *w) {
+    return w->keys > 16 && w->n_queries <= 16;
+}
+
+INLINE void attend_share(const work *w, uint32_t first_key, warp_state *s) {
+    work share = *w;
+    uint32_t first = warp_index() * 16;
+    share.keys = 16;
+    share.key_tile += first * (w->depth + ROW_PAD);
+    share.value_tile += first * (w->columns + ROW_PAD);
+    attend_tile(&share, first_key + first, s);
+}
+
+INLINE void join_shares(const work *w, warp_state *s) {
+    uint32_t sums = w->columns / 2, each = (sums + 2 * TILE_LANE_ROWS) * WARP;
+    float *first = (float *)w->key_tile + lane_index(), *peaks = first + sums * WARP;
+    float *totals = peaks + TILE_LANE_ROWS * WARP;
+    barrier(); /* Every warp is done with the last tile. */
+    if (warp_index() > 0 && warp_index() < w->keys / 16) {
+        uint32_t at = (warp_index() - 1) * each;
+        UNROLL
+        for (uint32_t n = 0; n < sums; n++)
+            first[at + n * WARP] = s->out[n / 8].v[n % 8];
+        UNROLL
+        for (uint32_t slot = 0; slot < TILE_LANE_ROWS; slot++) {
+            peaks[at + slot * WARP] = s->peak[slot];
+            totals[at + slot * WARP] = s->total[slot];
+        }
+    }
+    barrier();
+    NO_UNROLL
+    for (uint32_t at = 0; warp_index() == 0 && at < (w->keys / 16 - 1) * each; at += each) {
+        float peak[TILE_LANE_ROWS], weight[TILE_LANE_ROWS];
+        UNROLL
+        for (uint32_t slot = 0; slot < TILE_LANE_ROWS; slot++)
+            peak[slot] = __builtin_fmaxf(s->peak[slot], peaks[at + slot * WARP]);
+        raise_peaks(w, peak, s);
+        UNROLL
+        for (uint32_t slot = 0; slot < TILE_LANE_ROWS; slot++) {
+            weight[slot] = fast_exp2(peaks[at + slot * WARP] - peak[slot]);
+            s->total[slot] += weight[slot] * totals[at + slot * WARP];
+        }
+        UNROLL
+        for (uint32_t n = 0; n < sums; n++)
+            s->out[n / 8].v[n % 8] += weight[tile_slot(n % 8)] * first[at + n * WARP];
+    }
+}
+
 typedef struct {
     slab_part keys, values;
 } tile_parts;
@@ -197,9 +269,15 @@ INLINE tile_parts find_tile(const attention_args *a, const work *w, uint32_t pag
     return (tile_parts){keys, values};
 }
 
-INLINE void load_halves(const attention_args *a, const work *w, uint32_t first_key, uint32_t end) {
-    tile_parts t = find_tile(a, w, step_page(a->step, &w->span, a->window, first_key), first_key,
-                             end, thread_index());
+/* A page's number is asked for a tile before it is needed. */
+INLINE uint32_t page_of(const work *w, uint32_t key, uint32_t end) {
+    return w->pages[w->first_entry + least(key, end - 1) / PAGE_TOKENS];
+}
+
+INLINE void load_halves(const attention_args *a, const work *w, uint32_t first_key, uint32_t end,
+                        uint32_t *page) {
+    tile_parts t = find_tile(a, w, *page, first_key, end, thread_index());
+    *page = page_of(w, first_key + w->keys, end);
     fetched_floats keys, values;
     fetch_floats(t.keys, &keys);
     if (!w->latent)
@@ -214,7 +292,7 @@ INLINE void load_halves(const attention_args *a, const work *w, uint32_t first_k
 /* Codes are small enough to wait in registers, so they arrive while the tile before is worked on.
  */
 typedef struct {
-    uint32_t page;
+    uint32_t page, page_after;
     fetched_codes keys, values;
 } next_tile;
 
@@ -222,7 +300,8 @@ INLINE void fetch_next(const attention_args *a, const work *w, uint32_t first_ke
                        next_tile *next) {
     if (first_key >= end)
         return;
-    next->page = step_page(a->step, &w->span, a->window, first_key);
+    next->page = next->page_after;
+    next->page_after = page_of(w, first_key + w->keys, end);
     tile_parts t = find_tile(a, w, next->page, first_key, end, afresh(thread_index()));
     if (is_coded(a->keys))
         fetch_codes(t.keys, &next->keys);
@@ -313,6 +392,8 @@ INLINE work find_work(const attention_args *a, uint32_t depth, uint32_t keys, f1
               .kv_head = block_y() % a->kv_heads,
               .split = block_y() / a->kv_heads % a->splits,
               .first_column = block_y() / a->kv_heads / a->splits * ATTEND_VALUES};
+    w.pages = step_pages(a->step);
+    w.first_entry = a->window ? w.span.first_window_page : w.span.first_page;
     w.first_query = block_x() * block_queries(&w);
     w.n_queries = w.span.n_rows * w.group;
     if (w.latent) {
@@ -332,29 +413,37 @@ INLINE void attend(const attention_args *a, uint32_t depth, uint32_t keys, bool 
     if (w.first_query >= w.n_queries || w.split >= plan.used)
         return;
 
-    /* A single token keeps one warp busy; which one varies, to spread over a unit's schedulers. */
-    uint32_t mine = w.latent ? 0 : (warp_index() + w.split) % WARPS * 16;
-    bool busy = w.first_query + mine < w.n_queries && w.first_column < a->values.size;
-    warp_state s;
-    load_queries(a, &w, mine, &s);
-
     uint32_t last_query = least(w.first_query + block_queries(&w), w.n_queries) - 1;
     uint32_t oldest = first_visible(a, w.span.first_pos + w.first_query / w.group);
     uint32_t begin = (plan.first_page + w.split * plan.pages_each) * PAGE_TOKENS;
     uint32_t end =
         least(begin + plan.pages_each * PAGE_TOKENS, w.span.first_pos + last_query / w.group + 1);
     uint32_t key = oldest > begin ? oldest / keys * keys : begin;
-    next_tile next = {0};
+    next_tile next = {.page_after = key < end ? page_of(&w, key, end) : 0};
+    await_previous();
+
+    bool sharing = shares_keys(&w);
+    uint32_t mine = w.latent || sharing ? 0 : warp_index() * 16;
+    bool busy = sharing ? warp_index() < keys / 16
+                        : w.first_query + mine < w.n_queries && w.first_column < a->values.size;
     if (!halves)
         fetch_next(a, &w, key, end, &next);
+    warp_state s;
+    load_queries(a, &w, mine, &s);
     NO_UNROLL
     for (; key < end; key += keys) {
         if (halves)
-            load_halves(a, &w, key, end);
+            load_halves(a, &w, key, end, &next.page_after);
         else
             load_any(a, &w, key, end, &next);
-        if (busy)
+        if (busy && sharing)
+            attend_share(&w, key, &s);
+        else if (busy)
             attend_tile(&w, key, &s);
+    }
+    if (sharing) {
+        join_shares(&w, &s);
+        busy = warp_index() == 0;
     }
     if (busy && !halves && is_coded(a->values))
         rotate_back(&w, a->values.form.span, s.out);
@@ -365,11 +454,11 @@ INLINE void attend(const attention_args *a, uint32_t depth, uint32_t keys, bool 
 /* Shared memory holds the queries first, and then a tile each of keys and values. Each size has a
  * kernel for f16 alone, whose tiles take all the registers that are left, and one for any types. */
 #define ATTEND_KERNELS(name, blocks, depth, keys, shared_rows)                                     \
-    KERNEL(name##_f16, ATTEND_THREADS, blocks, attention_args) {                                   \
+    EARLY_KERNEL(name##_f16, ATTEND_THREADS, blocks, attention_args) {                             \
         SHARED f16 shared[(shared_rows) * ((depth) + ROW_PAD)];                                    \
         attend(&a, depth, keys, true, shared_pointer(f16, shared));                                \
     }                                                                                              \
-    KERNEL(name, ATTEND_THREADS, blocks, attention_args) {                                         \
+    EARLY_KERNEL(name, ATTEND_THREADS, blocks, attention_args) {                                   \
         SHARED f16 shared[(shared_rows) * ((depth) + ROW_PAD)];                                    \
         attend(&a, depth, keys, false, shared_pointer(f16, shared));                               \
     }
@@ -379,35 +468,46 @@ ATTEND_KERNELS(attend_128, 2, 128, TILE_KEYS_128, 2 * 64)
 ATTEND_KERNELS(attend_256, 2, 256, TILE_KEYS_128 / 2, ATTEND_QUERIES)
 ATTEND_KERNELS(attend_latent, 2, LATENT_SIZE, 16, LATENT_QUERIES + 16)
 
-/* Block x is the head and block y the row. */
-KERNEL(attend_merge, ATTEND_THREADS, 1, attention_args) {
-    SHARED float weights[MAX_SPLITS];
-    if (block_y() >= a.step->n_rows)
-        return;
-    uint32_t used = plan_splits(&a, step_spans(a.step)[step_rows(a.step)[block_y()].span]).used;
+#define MERGE_LOADS 16u /* that a lane has in flight */
+
+_Static_assert(MAX_SPLITS == 2 * WARP && WARP % MERGE_LOADS == 0, "a lane weighs two splits");
+
+/* Each warp finds the splits' weights for itself. Grid: heads, rows, runs of columns. */
+EARLY_KERNEL(attend_merge, ATTEND_THREADS, 1, attention_args) {
+    uint32_t used = 1, size = a.values.size, column = block_z() * ATTEND_THREADS + thread_index();
+    if (block_y() < a.step->n_rows)
+        used = plan_splits(&a, step_spans(a.step)[step_rows(a.step)[block_y()].span]).used;
+    await_previous();
     if (used == 1)
         return;
     size_t query = (size_t)block_y() * a.heads + block_x();
-    uint32_t size = a.values.size;
 
-    if (warp_index() == 0) {
-        float peak = NO_SCORE, total = 0;
-        for (uint32_t i = lane_index(); i < used; i += WARP)
-            peak = __builtin_fmaxf(peak, find_partial(&a, query, i)[size]);
-        peak = lanes_max(peak, WARP);
-        for (uint32_t i = lane_index(); i < used; i += WARP) {
-            weights[i] = fast_exp2(find_partial(&a, query, i)[size] - peak);
-            total += weights[i] * find_partial(&a, query, i)[size + 1];
+    f32x2 peaks = {NO_SCORE, NO_SCORE}, totals = {0, 0};
+    UNROLL
+    for (uint32_t i = 0; i < 2; i++) {
+        if (i * WARP + lane_index() < used) {
+            peaks[i] = find_partial(&a, query, i * WARP + lane_index())[size];
+            totals[i] = find_partial(&a, query, i * WARP + lane_index())[size + 1];
         }
-        float scale = final_scale(&a, block_x(), peak, lanes_sum(total, WARP));
-        for (uint32_t i = lane_index(); i < used; i += WARP)
-            weights[i] *= scale;
     }
-    barrier();
-    for (uint32_t column = thread_index(); column < size; column += ATTEND_THREADS) {
-        float sum = 0;
-        for (uint32_t i = 0; i < used; i++)
-            sum += weights[i] * find_partial(&a, query, i)[column];
-        a.out[query * size + column] = sum;
+    float sum = 0, peak = 0;
+    f32x2 weights = {0, 0};
+    NO_UNROLL
+    for (uint32_t first = 0; first < used; first += MERGE_LOADS) {
+        float parts[MERGE_LOADS];
+        UNROLL
+        for (uint32_t i = 0; i < MERGE_LOADS; i++)
+            parts[i] =
+                first + i < used && column < size ? find_partial(&a, query, first + i)[column] : 0;
+        if (first == 0) { /* only now, so that the first parts are already on their way */
+            peak = lanes_max(__builtin_fmaxf(peaks[0], peaks[1]), WARP);
+            weights = (f32x2){fast_exp2(peaks[0] - peak), fast_exp2(peaks[1] - peak)};
+        }
+        UNROLL
+        for (uint32_t i = 0; i < MERGE_LOADS; i++)
+            sum += parts[i] * from_lane(first < WARP ? weights[0] : weights[1], first % WARP + i);
     }
+    float total = lanes_sum(weights[0] * totals[0] + weights[1] * totals[1], WARP);
+    if (column < size)
+        a.out[query * size + column] = sum * final_scale(&a, block_x(), peak, total);
 }

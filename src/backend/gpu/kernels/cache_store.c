@@ -4,36 +4,66 @@
 
 #define WARPS (ATTEND_THREADS / WARP)
 
+#define HEAD_LOADS 8u /* that a lane has in flight */
+
 /* Copies head `head` of a row of `heads`, normed if there are weights: alone, or as part of the
  * whole row. */
 INLINE void load_head(const attention_args *a, const float *row, uint32_t head, uint32_t heads,
                       uint32_t size, const float *norm, float *x) {
     const float *from = row + head * size;
-    float scale = 1;
-    if (norm) {
-        const float *run = a->whole_norms ? row : from;
-        uint32_t length = a->whole_norms ? heads * size : size;
-        float squares = 0;
-        for (uint32_t i = lane_index(); i < length; i += WARP)
-            squares += run[i] * run[i];
-        scale = fast_rsqrt(lanes_sum(squares, WARP) / (float)length + a->eps);
-        norm += from - run;
+    bool whole = norm && a->whole_norms;
+    const float *weights = whole ? norm + head * size : norm;
+    float squares = 0;
+    NO_UNROLL
+    for (uint32_t first = lane_index(); first < size; first += HEAD_LOADS * WARP) {
+        float values[HEAD_LOADS], factors[HEAD_LOADS];
+        UNROLL
+        for (uint32_t i = 0; i < HEAD_LOADS; i++) {
+            bool inside = first + i * WARP < size;
+            values[i] = inside ? from[first + i * WARP] : 0;
+            factors[i] = inside && norm ? weights[first + i * WARP] : 1;
+        }
+        UNROLL
+        for (uint32_t i = 0; i < HEAD_LOADS; i++) {
+            squares += whole ? 0 : values[i] * values[i];
+            if (first + i * WARP < size)
+                x[first + i * WARP] = values[i] * factors[i];
+        }
     }
+    if (!norm)
+        return;
+    uint32_t length = whole ? heads * size : size;
+    for (uint32_t i = lane_index(); whole && i < length; i += WARP)
+        squares += row[i] * row[i];
+    float scale = fast_rsqrt(lanes_sum(squares, WARP) / (float)length + a->eps);
     for (uint32_t i = lane_index(); i < size; i += WARP)
-        x[i] = norm ? from[i] * scale * norm[i] : from[i];
+        x[i] *= scale;
 }
 
-INLINE void apply_rope(const attention_args *a, uint32_t pos, float *x) {
-    for (uint32_t i = lane_index(); i < a->rope_pairs; i += WARP) {
-        /* Whole turns wrap away, which leaves an angle small enough for the fast sine. */
-        int32_t phase = (int32_t)((a->rope[i] * pos) >> 32);
-        f32x2 sin_cos = turn_sin_cos((float)phase * 0x1p-32f) * a->rope_magnitude;
-        uint32_t first = a->rope_adjacent ? 2 * i : i;
-        uint32_t second = a->rope_adjacent ? first + 1 : first + a->rope_pairs;
-        float u = x[first], v = x[second];
-        x[first] = u * sin_cos[1] - v * sin_cos[0];
-        x[second] = u * sin_cos[0] + v * sin_cos[1];
+#define LANE_PAIRS 2u /* whose angles a lane finds before the head is there */
+
+INLINE f32x2 rope_sin_cos(const attention_args *a, uint32_t pos, uint32_t i) {
+    /* Whole turns wrap away, which leaves an angle small enough for the fast sine. */
+    int32_t phase = (int32_t)(((i < a->rope_pairs ? a->rope[i] : 0) * pos) >> 32);
+    return turn_sin_cos((float)phase * 0x1p-32f) * a->rope_magnitude;
+}
+
+INLINE void rotate_pair(const attention_args *a, uint32_t i, f32x2 sin_cos, float *x) {
+    uint32_t first = a->rope_adjacent ? 2 * i : i;
+    uint32_t second = a->rope_adjacent ? first + 1 : first + a->rope_pairs;
+    float u = x[first], v = x[second];
+    x[first] = u * sin_cos[1] - v * sin_cos[0];
+    x[second] = u * sin_cos[0] + v * sin_cos[1];
+}
+
+INLINE void apply_rope(const attention_args *a, uint32_t pos, const f32x2 *known, float *x) {
+    UNROLL
+    for (uint32_t n = 0; n < LANE_PAIRS; n++) {
+        if (n * WARP + lane_index() < a->rope_pairs)
+            rotate_pair(a, n * WARP + lane_index(), known[n], x);
     }
+    for (uint32_t i = LANE_PAIRS * WARP + lane_index(); i < a->rope_pairs; i += WARP)
+        rotate_pair(a, i, rope_sin_cos(a, pos, i), x);
 }
 
 /* A warp rotates and codes CACHE_MAX_SPAN values at a time, four neighbours to a lane. */
@@ -149,12 +179,17 @@ INLINE void store_query(const attention_args *a, size_t index, const float *x) {
         out[i] = (f16)(i < a->keys.size ? x[i] * scale : 0);
 }
 
-KERNEL(cache_store, ATTEND_THREADS, 1, attention_args) {
+EARLY_KERNEL(cache_store, ATTEND_THREADS, 1, attention_args) {
     SHARED float heads[WARPS * LATENT_SIZE];
     size_t row = block_y();
     if (row >= a.step->n_rows)
         return;
     step_row me = step_rows(a.step)[row];
+    f32x2 angles[LANE_PAIRS];
+    UNROLL
+    for (uint32_t n = 0; n < LANE_PAIRS; n++)
+        angles[n] = rope_sin_cos(&a, me.pos, n * WARP + lane_index());
+    await_previous();
     float *x = shared_pointer(float, heads) + warp_index() * LATENT_SIZE;
 
     uint32_t head = block_x() * WARPS + warp_index();
@@ -177,7 +212,7 @@ KERNEL(cache_store, ATTEND_THREADS, 1, attention_args) {
     }
     barrier();
     if (is_query || is_key)
-        apply_rope(&a, me.pos, x + latent);
+        apply_rope(&a, me.pos, angles, x + latent);
     barrier();
 
     if (is_query) {

@@ -16,6 +16,7 @@
 
 #define WARP_THREADS 32
 #define ROW_THREADS 256
+#define GROUPING_THREADS 1024
 #define SCAN_THREADS 128
 #define MATVEC_THREADS 512
 #define MATVEC_BATCH_THREADS 256
@@ -25,7 +26,9 @@
 /* X(source file). Each becomes one module. */
 #define GPU_MODULES(X)                                                                             \
     X(rows)                                                                                        \
-    X(leaders) X(repack) X(matvec) X(matmul) X(experts) X(cache_store) X(attend) X(recurrent)
+    X(leaders)                                                                                     \
+    X(repack) X(matvec) X(matmul) X(matmul_thin) X(matmul_float) X(experts) X(cache_store)         \
+        X(attend) X(recurrent)
 
 /* X(name, threads in a block, argument type) */
 #define GPU_KERNELS(X)                                                                             \
@@ -34,14 +37,16 @@
     X(gather, ROW_THREADS, gather_args)                                                            \
     X(gate, ROW_THREADS, gate_args)                                                                \
     X(leaders, ROW_THREADS, leaders_args)                                                          \
-    X(route, WARP_THREADS, experts_args)                                                           \
-    X(group_pairs, ROW_THREADS, grouping_args)                                                     \
+    X(route, ROW_THREADS, experts_args)                                                            \
+    X(group_pairs, GROUPING_THREADS, grouping_args)                                                \
     X(sum_experts, ROW_THREADS, experts_args)                                                      \
     X(input_to_bytes, ROW_THREADS, project_args)                                                   \
     X(input_to_halves, ROW_THREADS, project_args)                                                  \
     X(matvec, MATVEC_THREADS, project_args)                                                        \
     X(matvec_batch, MATVEC_BATCH_THREADS, project_args)                                            \
     X(matvec_float, MATVEC_BATCH_THREADS, project_args)                                            \
+    X(matmul_thin, MATMUL_THREADS, project_args)                                                   \
+    X(matmul_float, MATMUL_THREADS, project_args)                                                  \
     X(matmul_small, MATMUL_THREADS, project_args)                                                  \
     X(matmul_large, MATMUL_THREADS, project_args)                                                  \
     X(cache_store, ATTEND_THREADS, attention_args)                                                 \
@@ -139,6 +144,9 @@ typedef struct {
 #define MATVEC_BATCH 4u         /* tokens that `matvec_batch` takes through each weight */
 #define MATMUL_SMALL 64u        /* a block's side: this many tokens by this many weight rows */
 #define MATMUL_LARGE 128u
+#define THIN_TOKENS 16u /* of a block of `matmul_thin` */
+#define THIN_ROWS 32u   /* of one of its tasks */
+#define FLOAT_SIDE 16u  /* of a block of `matmul_float` */
 #define HALVES_PAD 128u /* rows of f16 inputs are padded with zeros to a multiple of this */
 
 typedef enum {
@@ -159,6 +167,14 @@ typedef struct {
     float *out; /* a row for each pair */
 } part_args;
 
+/* Weights to prefetch: each block asks for its own `bytes` of a matrix, from `start` on. */
+typedef struct {
+    const uint8_t *start;
+    uint32_t bytes, matrix_bytes; /* the second is the distance between the matrices of a stack */
+} early_range;
+
+#define EARLY_RANGES 8u
+
 typedef struct {
     pairing pairs;
     uint32_t pairs_per_input; /* the fan if a token's pairs share its row of `in`, else 1 */
@@ -169,15 +185,18 @@ typedef struct {
     float *scales;   /* for each input row, what its products are to be multiplied by */
 
     uint32_t result;
-    bool steep;  /* the gated activation is FINISH_SWIGLU_STEEP */
-    float limit; /* infinite if there is none */
+    bool steep;          /* the gated activation is FINISH_SWIGLU_STEEP */
+    bool has_small_grid; /* some part's type has one (weights.h) */
+    bool interleaved;    /* the halves are in the order of `matmul_thin` */
+    float limit;         /* infinite if there is none */
 
     uint32_t n_tasks;
     uint32_t blocks;        /* mat-vec: the grid's x, as blocks loop over the tasks */
-    uint32_t task_lanes;    /* mat-vec: how many lanes share a task; a power of two */
+    uint32_t task_bits;     /* mat-vec and thin tiles: 2 to this many threads share a task */
     const pair_run *runs;   /* tiles: the pairs of each block x, or NULL for a plain product */
     const uint32_t *sorted; /* tiles */
     part_args parts[KERNEL_PARTS];
+    early_range early[EARLY_RANGES];
 } project_args;
 
 /* One token's input as bytes: two planes of 16 values a group, then a scale and a sum a group. */

@@ -10,6 +10,11 @@
  *   MATVEC_PASSES  the groups of a row that a lane has registers to keep in flight
  *   matrix tiles (see tile_layout.h, and tile_dot.h, which any chip can use)
  *
+ * Where a kernel can start while the one before it still runs, the header also defines:
+ *   EARLY_KERNEL    as KERNEL, but every thread must call await_previous. Until then it may not
+ *                   write, nor read what the kernel before it writes
+ *   prefetch        asks the cache for some 16-byte pieces of memory, and does not wait
+ *
  * Every lane of a warp takes part in a shuffle or a tile operation, and every thread that has not
  * returned takes part in a barrier. */
 #ifndef KEEL_BACKEND_GPU_KERNELS_LANES_H
@@ -81,12 +86,29 @@ INLINE uint32_t ceil_div(uint32_t a, uint32_t b) {
 #include "emulator/vendor_host.h"
 #endif
 
+#ifndef EARLY_KERNEL
+#define EARLY_KERNEL KERNEL
+
+INLINE void await_previous(void) {
+}
+
+INLINE void prefetch(const void *from, uint32_t bytes) {
+    (void)from;
+    (void)bytes;
+}
+#endif
+
 INLINE uint32_t lane_index(void) {
     return thread_index() % WARP;
 }
 
 INLINE uint32_t warp_index(void) {
     return thread_index() / WARP;
+}
+
+/* What lane `from` has. */
+INLINE float from_lane(float value, uint32_t from) {
+    return as_float(shuffle_xor_bits(as_bits(value), lane_index() ^ from));
 }
 
 INLINE float shuffle_xor(float value, uint32_t mask) {

@@ -3,7 +3,7 @@
  * A block yields up to `side` tokens (pairs, of one matrix in a stack) by `side` weight rows. For
  * each slice of the width, every thread decodes one group of weights and copies 32 input values
  * into shared memory, while its loads for the next slice are already under way. */
-#include "backend/gpu/kernels/project.h"
+#include "backend/gpu/kernels/tiles.h"
 
 #define SLICE_VALUES (MATMUL_THREADS * GROUP) /* of the weights, and of the input */
 #define ROW_PAD 8u                            /* halves, so that rows start in different banks */
@@ -35,12 +35,11 @@ KERNEL(input_to_halves, ROW_THREADS, 1, project_args) {
     u32x4 *out = (u32x4 *)((f16 *)a.converted + (size_t)token * padded);
     float gain = INPUT_PEAK / peak;
     for (uint32_t at = thread_index() * 8; at < padded; at += ROW_THREADS * 8) {
-        eight_floats x = {{0}, {0}};
-        if (at < a.width)
-            x = load_input(&a, token, at, &squares);
+        eight_floats x = load_input(&a, token, at, &squares);
         f32x4 low = x.low * gain, high = x.high * gain;
-        out[at / 8] = (u32x4){pack_halves(low[0], low[1]), pack_halves(low[2], low[3]),
-                              pack_halves(high[0], high[1]), pack_halves(high[2], high[3])};
+        uint32_t piece = a.interleaved ? interleaved_piece(at / GROUP, at / 8 % 4) : at / 8;
+        out[piece] = (u32x4){pack_halves(low[0], low[1]), pack_halves(low[2], low[3]),
+                             pack_halves(high[0], high[1]), pack_halves(high[2], high[3])};
     }
 }
 
@@ -68,57 +67,6 @@ INLINE uint32_t tiles_down(const work *w) {
 
 INLINE uint32_t warp_first_token(const work *w) {
     return warp_index() / warps_across(w) * tiles_down(w) * 16;
-}
-
-/* The pair that is token `i` of the block. */
-INLINE uint32_t pair_at(const project_args *a, const work *w, uint32_t i) {
-    uint32_t at = w->run.first + least(i, w->run.count - 1);
-    return a->runs ? a->sorted[at] : at;
-}
-
-/* Weights of 16 bits need no decoding, only copying. */
-typedef struct {
-    packed_group packed;
-    u32x4 halves[4];
-} fetched_group;
-
-INLINE fetched_group fetch_weights(weight_form form, matrix m, uint32_t group) {
-    fetched_group g = {0};
-    if (form.bits == 16) {
-        UNROLL
-        for (uint32_t i = 0; i < 4; i++)
-            g.halves[i] = ((const u32x4 *)m.data)[(size_t)group * 4 + i];
-    } else {
-        g.packed = fetch_group(form, find_planes(form, m), group);
-    }
-    return g;
-}
-
-INLINE u32x4 bfloats_to_halves(u32x4 bits) {
-    UNROLL
-    for (uint32_t i = 0; i < 4; i++) {
-        f32x2 pair = float_pair(DTYPE_BF16, bits[i]);
-        bits[i] = pack_halves(pair[0], pair[1]);
-    }
-    return bits;
-}
-
-INLINE void store_weights(weight_form form, const fetched_group *g, uint32_t group, u32x4 *out) {
-    if (form.bits == 16) {
-        UNROLL
-        for (uint32_t i = 0; i < 4; i++)
-            out[i] = form.type == DTYPE_F16 ? g->halves[i] : bfloats_to_halves(g->halves[i]);
-        return;
-    }
-    weight_group w = decode_group(form, g->packed, group);
-    UNROLL
-    for (uint32_t i = 0; i < 4; i++) {
-        u32x2 low =
-            bytes_to_halves(w.codes[2 * i], code_unit(form), w.scale[i / 2], w.offset[i / 2]);
-        u32x2 high =
-            bytes_to_halves(w.codes[2 * i + 1], code_unit(form), w.scale[i / 2], w.offset[i / 2]);
-        out[i] = (u32x4){low[0], low[1], high[0], high[1]};
-    }
 }
 
 INLINE void multiply_slice(const work *w, tile_sum sums[MAX_TILES_DOWN][2]) {
@@ -159,7 +107,7 @@ INLINE void multiply_all(weight_form form, const project_args *a, const work *w,
     u32x4 inputs[4];
     UNROLL
     for (uint32_t i = 0; i < 4; i++) {
-        uint32_t input = pair_at(a, w, input_row + i * (w->side / 4)) / a->pairs_per_input;
+        uint32_t input = pair_at(a, w->run, input_row + i * (w->side / 4)) / a->pairs_per_input;
         sources[i] = (input * padded + input_at) / 8;
         inputs[i] = ((const u32x4 *)a->converted)[sources[i]];
     }
@@ -168,7 +116,7 @@ INLINE void multiply_all(weight_form form, const project_args *a, const work *w,
     NO_UNROLL
     for (uint32_t k = 0; k < a->width; k += w->depth) {
         u32x4 *decoded = (u32x4 *)(w->weights + r * stride + g * GROUP);
-        store_weights(form, &weights, k / GROUP + g, decoded);
+        decode_halves(form, &weights, k / GROUP + g, decoded);
         UNROLL
         for (uint32_t i = 0; i < 4; i++)
             *(u32x4 *)(w->inputs + (input_row + i * (w->side / 4)) * stride + input_at) = inputs[i];
@@ -213,13 +161,6 @@ INLINE void finish_pair(const project_args *a, const work *w, const tile_sum til
     }
 }
 
-INLINE pair_run find_run(const project_args *a, uint32_t side) {
-    if (a->runs)
-        return a->runs[block_x()];
-    uint32_t n_tokens = count_pairs(a), first = least(block_x() * side, n_tokens);
-    return (pair_run){0, first, least(n_tokens - first, side)};
-}
-
 /* Blocks that share weights are neighbours (x), so that they find them in the cache. */
 INLINE void matmul(const project_args *a, uint32_t side, f16 *shared) {
     const part_args *part = &a->parts[part_of_task(a, block_y())];
@@ -234,15 +175,14 @@ INLINE void matmul(const project_args *a, uint32_t side, f16 *shared) {
     if (w.run.count == 0)
         return;
 
+    provide_grids(a, MATMUL_THREADS);
     tile_sum sums[MAX_TILES_DOWN][2] = {0};
 #define MULTIPLY(type, ...)                                                                        \
     case type:                                                                                     \
         multiply_all((weight_form){type, __VA_ARGS__}, a, &w, sums);                               \
         break;
     switch (part->weight.type) {
-        QUANTISED_TYPES(MULTIPLY)
-        MULTIPLY(DTYPE_F16, .bits = 16)
-        MULTIPLY(DTYPE_BF16, .bits = 16)
+        TILE_TYPES(MULTIPLY)
     default:
         break;
     }
@@ -253,7 +193,7 @@ INLINE void matmul(const project_args *a, uint32_t side, f16 *shared) {
         for (uint32_t slot = 0; slot < TILE_LANE_ROWS; slot++) {
             uint32_t token = warp_first_token(&w) + i * 16 + tile_row(slot);
             if (token < w.run.count)
-                finish_pair(a, &w, sums[i], slot, pair_at(a, &w, token));
+                finish_pair(a, &w, sums[i], slot, pair_at(a, w.run, token));
         }
     }
 }

@@ -23,21 +23,35 @@ INLINE float norm_scale(const project_args *a, float squares) {
     return a->norm ? fast_rsqrt(squares / (float)a->width + a->eps) : 1;
 }
 
-/* Eight values of an input, times the norm's weights. Adds their squares from before that. */
 typedef struct {
     f32x4 low, high;
 } eight_floats;
 
+typedef struct {
+    eight_floats x, norm;
+} fetched_input;
+
+/* Zeros past the end. Waits for no load, so that several can be under way. */
+INLINE fetched_input fetch_input(const project_args *a, uint32_t token, uint32_t at) {
+    fetched_input f = {{{0}, {0}}, {{0}, {0}}};
+    if (at < a->width)
+        f.x = *(const eight_floats *)(a->in + (size_t)token * a->width + at);
+    if (at < a->width && a->norm)
+        f.norm = *(const eight_floats *)(a->norm + at);
+    return f;
+}
+
+/* Times the norm's weights. Adds the squares from before that. */
+INLINE eight_floats normed_input(const project_args *a, fetched_input f, float *squares) {
+    if (!a->norm)
+        return f.x;
+    f32x4 both = f.x.low * f.x.low + f.x.high * f.x.high;
+    *squares += (both[0] + both[1]) + (both[2] + both[3]);
+    return (eight_floats){f.x.low * f.norm.low, f.x.high * f.norm.high};
+}
+
 INLINE eight_floats load_input(const project_args *a, uint32_t token, uint32_t at, float *squares) {
-    const f32x4 *in = (const f32x4 *)(a->in + (size_t)token * a->width + at);
-    eight_floats x = {in[0], in[1]};
-    if (a->norm) {
-        f32x4 both = x.low * x.low + x.high * x.high;
-        *squares += (both[0] + both[1]) + (both[2] + both[3]);
-        x.low *= *(const f32x4 *)(a->norm + at);
-        x.high *= *(const f32x4 *)(a->norm + at + 4);
-    }
-    return x;
+    return normed_input(a, fetch_input(a, token, at), squares);
 }
 
 INLINE float largest_magnitude(eight_floats x) {
@@ -67,15 +81,28 @@ INLINE float gated_activation(const project_args *a, float gate, float up) {
     return gate * sigmoid(1.702f * gate) * (up + 1);
 }
 
+/* What is at `out`, if the result depends on that. Apart, so that it can be loaded early. */
+INLINE float old_result(const project_args *a, const float *out) {
+    return a->result == RESULT_ADD || a->result == RESULT_GATED_OUT ? *out : 0;
+}
+
 /* For RESULT_GATED, `y` is the finished value. */
+INLINE float new_result(const project_args *a, float old, float y) {
+    if (a->result == RESULT_RELU_SQUARED)
+        return y > 0 ? y * y : 0;
+    return a->result == RESULT_GATED_OUT ? gated_activation(a, old, y) : y + old;
+}
+
 INLINE void put_result(const project_args *a, float *out, float y) {
-    if (a->result == RESULT_ADD)
-        y += *out;
-    else if (a->result == RESULT_RELU_SQUARED)
-        y = y > 0 ? y * y : 0;
-    else if (a->result == RESULT_GATED_OUT)
-        y = gated_activation(a, *out, y);
-    *out = y;
+    *out = new_result(a, old_result(a, out), y);
+}
+
+/* For a kernel that has no barrier of its own before it decodes weights. */
+INLINE void provide_grids(const project_args *a, uint32_t threads) {
+    if (a->has_small_grid) {
+        stage_small_grids(threads);
+        barrier();
+    }
 }
 
 #endif

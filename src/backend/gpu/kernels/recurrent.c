@@ -56,16 +56,19 @@ INLINE float softplus(float x) {
 }
 
 /* A head's decay, or the rate at which it writes to its state. */
-INLINE float head_factor(const recurrent_args *a, uint32_t index, float input) {
-    uint32_t head = (index - a->channels) % a->value_heads;
-    float dt = softplus(input + a->dt_bias[head]);
+INLINE float head_factor(const recurrent_args *a, uint32_t index, float input, float dt_bias,
+                         float decay) {
+    float dt = softplus(input + dt_bias);
     if (index < a->channels + a->value_heads)
-        return fast_exp(a->a[head] * dt);
+        return fast_exp(decay * dt);
     return a->beta ? sigmoid(input) : dt;
 }
 
+/* The first chunk starts from the history, and so needs the kernel before only for its rows. */
 INLINE void mix_inputs(const recurrent_args *a, const step_span *span, const input_track *t,
                        uint32_t index, uint32_t begin, uint32_t end) {
+    if (begin > 0)
+        await_previous();
     float weights[CONV_TAPS], window[CONV_TAPS];
     UNROLL
     for (uint32_t i = 0; i < CONV_TAPS; i++) {
@@ -73,7 +76,13 @@ INLINE void mix_inputs(const recurrent_args *a, const step_span *span, const inp
         weights[i] = used ? a->conv[index * a->taps + i + a->taps - CONV_TAPS] : 0;
         window[i] = i == 0 ? 0 : input_at(a, span, t, (int32_t)(begin + i) - (int32_t)CONV_TAPS);
     }
-    float bias = t->history && a->conv_bias ? a->conv_bias[index] : 0;
+    float bias = t->history && a->conv_bias ? a->conv_bias[index] : 0, decay = 0;
+    if (!t->history) {
+        uint32_t head = (index - a->channels) % a->value_heads;
+        bias = a->dt_bias[head];
+        decay = a->a[head];
+    }
+    await_previous();
     for (uint32_t time = begin; time < end; time++) {
         float sum = bias;
         UNROLL
@@ -82,22 +91,30 @@ INLINE void mix_inputs(const recurrent_args *a, const step_span *span, const inp
             sum += weights[i] * window[i];
         }
         mixed_row(a, span, time)[index] =
-            t->history ? silu(sum) : head_factor(a, index, window[HISTORY]);
+            t->history ? silu(sum) : head_factor(a, index, window[HISTORY], bias, decay);
     }
 }
 
-/* Entry i of the new history is never older than entry i of the old, so it can be done in place. */
 INLINE void remember_inputs(const recurrent_args *a, const step_span *span, const input_track *t) {
     uint32_t kept = span->commit + span->n_rows - span->hold;
-    for (uint32_t i = 0; t->history && i < a->taps - 1; i++)
-        t->history[i * a->channels] = input_at(a, span, t, (int32_t)(kept + i + 1 - a->taps));
+    float history[HISTORY];
+    UNROLL
+    for (uint32_t i = 0; i < HISTORY; i++) {
+        bool used = t->history && i < a->taps - 1;
+        history[i] = used ? input_at(a, span, t, (int32_t)(kept + i + 1 - a->taps)) : 0;
+    }
+    UNROLL
+    for (uint32_t i = 0; i < HISTORY; i++) {
+        if (t->history && i < a->taps - 1)
+            t->history[i * a->channels] = history[i];
+    }
     for (uint32_t i = 0; i < span->hold; i++)
         t->log[i * t->log_stride] = input_at(a, span, t, (int32_t)(kept + i));
 }
 
 /* A thread takes one input through CONV_CHUNK rows. Only the first chunk reads the history and the
  * log, so it also replaces them. Grid: inputs, chunks, spans. */
-KERNEL(convolve, ROW_THREADS, 1, recurrent_args) {
+EARLY_KERNEL(convolve, ROW_THREADS, 1, recurrent_args) {
     uint32_t index = block_x() * ROW_THREADS + thread_index(), first = block_y() * CONV_CHUNK;
     if (block_z() >= a.step->n_spans || index >= a.channels + 2 * a.value_heads)
         return;
@@ -139,87 +156,198 @@ INLINE void store_share(const recurrent_args *a, const key_share *s, float *to) 
     }
 }
 
+/* This lane's part of the product. */
 INLINE float dot_shares(const key_share *x, const key_share *y) {
     f32x4 sum = {0, 0, 0, 0};
     UNROLL
     for (uint32_t i = 0; i < KEY_QUADS; i++)
         sum += x->quads[i] * y->quads[i];
-    return lanes_sum((sum[0] + sum[1]) + (sum[2] + sum[3]), SCAN_LANES);
+    return (sum[0] + sum[1]) + (sum[2] + sum[3]);
 }
+
+/* A block takes this many columns of the state, and tokens in chunks of as many. Those pass through
+ * shared memory, where each is put by the lanes of one column while the next chunk is on its way.
+ */
+#define COLUMNS (SCAN_THREADS / SCAN_LANES)
+#define LANE_VALUES (COLUMNS / SCAN_LANES)
 
 typedef struct {
     key_share q, k;
-    float v, decay, rate;
-} scan_token;
+    float v[LANE_VALUES], decay, rate;
+} fetched_token;
 
-INLINE scan_token load_token(const recurrent_args *a, const float *row, uint32_t head,
-                             uint32_t column) {
-    uint32_t key_head =
-        a->tiled_heads ? head % a->key_heads : head / (a->value_heads / a->key_heads);
-    return (scan_token){.q = load_share(a, row + a->q_at + key_head * a->key_size, false),
-                        .k = load_share(a, row + a->k_at + key_head * a->key_size, false),
-                        .v = row[a->v_at + head * a->value_size + column],
-                        .decay = row[a->channels + head],
-                        .rate = row[a->channels + a->value_heads + head]};
+typedef struct {
+    f32x4 q[SCAN_KEY_SIZE / 4], k[SCAN_KEY_SIZE / 4]; /* normed, under the delta rule */
+    f32x4 results[SCAN_THREADS / 4];                  /* each lane's part */
+    float v[COLUMNS];
+    f32x2 decay_and_rate;
+} staged_token;
+
+/* Of the block's columns, those that a lane fetches and finishes for its token. */
+INLINE uint32_t lane_column(uint32_t i) {
+    return thread_index() % SCAN_LANES + i * SCAN_LANES;
 }
 
-/* Takes a token into one column of the state, and returns that column's result. */
-INLINE float advance(const recurrent_args *a, const scan_token *t, key_share *state) {
-    float change = t->rate * t->v, q_scale = 1;
+INLINE fetched_token fetch_token(const recurrent_args *a, const float *row, uint32_t key_head) {
+    uint32_t head = block_y();
+    fetched_token t = {.q = load_share(a, row + a->q_at + key_head * a->key_size, false),
+                       .k = load_share(a, row + a->k_at + key_head * a->key_size, false),
+                       .decay = row[a->channels + head],
+                       .rate = row[a->channels + a->value_heads + head]};
+    UNROLL
+    for (uint32_t i = 0; i < LANE_VALUES; i++) {
+        uint32_t column = least(block_x() * COLUMNS + lane_column(i), a->value_size - 1);
+        t.v[i] = row[a->v_at + head * a->value_size + column];
+    }
+    return t;
+}
+
+INLINE void stage_token(const recurrent_args *a, const fetched_token *t, staged_token *out) {
+    float k_scale = 1, q_scale = 1;
     if (a->beta) {
-        float k_scale = fast_rsqrt(dot_shares(&t->k, &t->k) + a->eps);
-        q_scale = fast_rsqrt((dot_shares(&t->q, &t->q) + a->eps) * (float)a->key_size);
-        change = t->rate * k_scale * (t->v - t->decay * k_scale * dot_shares(state, &t->k));
+        float k_squares = lanes_sum(dot_shares(&t->k, &t->k), SCAN_LANES);
+        float q_squares = lanes_sum(dot_shares(&t->q, &t->q), SCAN_LANES);
+        k_scale = fast_rsqrt(k_squares + a->eps);
+        q_scale = fast_rsqrt((q_squares + a->eps) * (float)a->key_size);
     }
     UNROLL
+    for (uint32_t i = 0; i < KEY_QUADS; i++) {
+        out->q[quad_at(i) / 4] = t->q.quads[i] * q_scale;
+        out->k[quad_at(i) / 4] = t->k.quads[i] * k_scale;
+    }
+    UNROLL
+    for (uint32_t i = 0; i < LANE_VALUES; i++)
+        out->v[lane_column(i)] = t->v[i];
+    if (lane_column(0) == 0)
+        out->decay_and_rate = (f32x2){t->decay, t->rate};
+}
+
+/* Takes a token into one column of the state. Its result is added up later, off this long chain. */
+INLINE void advance(const recurrent_args *a, staged_token *t, key_share *state) {
+    key_share q, k;
+    UNROLL
+    for (uint32_t i = 0; i < KEY_QUADS; i++) {
+        k.quads[i] = t->k[quad_at(i) / 4];
+        q.quads[i] = t->q[quad_at(i) / 4];
+    }
+    float decay = t->decay_and_rate[0], change = t->v[thread_index() / SCAN_LANES];
+    if (a->beta)
+        change -= decay * lanes_sum(dot_shares(state, &k), SCAN_LANES);
+    change *= t->decay_and_rate[1];
+    UNROLL
     for (uint32_t i = 0; i < KEY_QUADS; i++)
-        state->quads[i] = state->quads[i] * t->decay + t->k.quads[i] * change;
-    return dot_shares(state, &t->q) * q_scale;
+        state->quads[i] = state->quads[i] * decay + k.quads[i] * change;
+    ((float *)t->results)[thread_index()] = dot_shares(state, &q);
+}
+
+_Static_assert(SCAN_LANES == 8, "a column's parts are two quads");
+
+INLINE void finish_token(const recurrent_args *a, const staged_token *t, float skip, float *out) {
+    UNROLL
+    for (uint32_t i = 0; i < LANE_VALUES; i++) {
+        uint32_t own = lane_column(i), column = block_x() * COLUMNS + own;
+        f32x4 parts = t->results[2 * own] + t->results[2 * own + 1];
+        if (column < a->value_size)
+            out[column] = (parts[0] + parts[1]) + (parts[2] + parts[3]) + skip * t->v[own];
+    }
 }
 
 /* Columns of the state do not depend on each other; SCAN_LANES lanes hold one.
  * Grid: runs of columns, value heads, spans. */
-KERNEL(scan, SCAN_THREADS, 3, recurrent_args) {
+EARLY_KERNEL(scan, SCAN_THREADS, 3, recurrent_args) {
+    SHARED staged_token memory[COLUMNS];
     if (block_z() >= a.step->n_spans)
         return;
+    staged_token *chunk = shared_pointer(staged_token, memory);
     step_span span = step_spans(a.step)[block_z()];
-    uint32_t head = block_y(), wanted = (block_x() * SCAN_THREADS + thread_index()) / SCAN_LANES;
-    uint32_t column = least(wanted, a.value_size - 1), width = a.value_heads * a.value_size;
-    uint32_t at = head * a.value_size + column;
-    float *stored = a.state + ((size_t)span.slot * width + at) * a.key_size;
-    key_share state = load_share(&a, stored, starts_afresh(&span) || column != wanted);
+    uint32_t head = block_y(), own = thread_index() / SCAN_LANES;
+    uint32_t key_head = a.tiled_heads ? head % a.key_heads : head / (a.value_heads / a.key_heads);
+    uint32_t column = block_x() * COLUMNS + own;
+    size_t width = a.value_heads * a.value_size, first = head * a.value_size;
+    bool wanted = column < a.value_size;
+    float *stored = a.state + (span.slot * width + first + (wanted ? column : 0)) * a.key_size;
+    key_share state = load_share(&a, stored, starts_afresh(&span) || !wanted);
     float skip = a.skip ? a.skip[head] : 0;
+    await_previous();
 
     uint32_t end = span.commit + span.n_rows, kept = end - span.hold;
-    scan_token next = load_token(&a, mixed_row(&a, &span, 0), head, column);
+    fetched_token next = fetch_token(&a, mixed_row(&a, &span, least(own, end - 1)), key_head);
     NO_UNROLL
-    for (uint32_t time = 0; time < end; time++) {
-        scan_token token = next;
-        next = load_token(&a, mixed_row(&a, &span, least(time + 1, end - 1)), head, column);
-        if (time == kept && column == wanted)
-            store_share(&a, &state, stored);
-        float y = advance(&a, &token, &state) + skip * token.v;
-        if (time >= span.commit && column == wanted && thread_index() % SCAN_LANES == 0)
-            a.out[(size_t)(span.first_row + time - span.commit) * width + at] = y;
+    for (uint32_t begin = 0; begin < end; begin += COLUMNS) {
+        stage_token(&a, &next, &chunk[own]);
+        barrier();
+        uint32_t mine = begin + own;
+        if (mine + COLUMNS < end)
+            next = fetch_token(&a, mixed_row(&a, &span, mine + COLUMNS), key_head);
+        NO_UNROLL
+        for (uint32_t time = begin; time < least(begin + COLUMNS, end); time++) {
+            if (time == kept && wanted)
+                store_share(&a, &state, stored);
+            advance(&a, &chunk[time - begin], &state);
+        }
+        barrier();
+        if (mine >= span.commit && mine < end)
+            finish_token(&a, &chunk[own], skip,
+                         a.out + (span.first_row + mine - span.commit) * width + first);
     }
-    if (kept == end && column == wanted)
+    if (kept == end && wanted)
         store_share(&a, &state, stored);
 }
 
-/* In place, a warp for each run that is normed together. Block y is the row. */
-KERNEL(gated_norm, WARP_THREADS, 1, recurrent_args) {
-    if (block_y() >= a.step->n_rows)
-        return;
-    size_t first = (size_t)block_y() * a.value_heads * a.value_size + block_x() * a.norm_size;
-    float *restrict y = a.out + first;
-    const float *restrict z = a.z + first;
-    const float *restrict norm = a.beta ? a.norm : a.norm + block_x() * a.norm_size;
+#define NORM_LOADS 4u /* that a lane has in flight */
+
+/* Values `first` and on of a run. Past its end, y is zero. */
+typedef struct {
+    float y[NORM_LOADS], z[NORM_LOADS], norm[NORM_LOADS];
+} norm_piece;
+
+INLINE norm_piece load_piece(const recurrent_args *a, size_t run, uint32_t first) {
+    const float *norm = a->beta ? a->norm : a->norm + block_x() * a->norm_size;
+    norm_piece p;
+    UNROLL
+    for (uint32_t i = 0; i < NORM_LOADS; i++) {
+        uint32_t at = first + i * WARP + lane_index();
+        bool inside = at < a->norm_size;
+        p.y[i] = inside ? a->out[run + at] : 0;
+        p.z[i] = inside ? a->z[run + at] : 0;
+        p.norm[i] = inside ? norm[at] : 0;
+    }
+    return p;
+}
+
+INLINE float piece_squares(const recurrent_args *a, norm_piece p) {
     float squares = 0;
-    for (uint32_t i = lane_index(); i < a.norm_size; i += WARP) {
-        float value = a.beta ? y[i] : y[i] * silu(z[i]);
+    UNROLL
+    for (uint32_t i = 0; i < NORM_LOADS; i++) {
+        float value = a->beta ? p.y[i] : p.y[i] * silu(p.z[i]);
         squares += value * value;
     }
+    return squares;
+}
+
+INLINE void store_piece(const recurrent_args *a, size_t run, uint32_t first, norm_piece p,
+                        float scale) {
+    UNROLL
+    for (uint32_t i = 0; i < NORM_LOADS; i++) {
+        uint32_t at = first + i * WARP + lane_index();
+        if (at < a->norm_size)
+            a->out[run + at] = p.y[i] * scale * p.norm[i] * silu(p.z[i]);
+    }
+}
+
+/* In place, a warp for each run that is normed together. Block y is the row. */
+EARLY_KERNEL(gated_norm, WARP_THREADS, 1, recurrent_args) {
+    if (block_y() >= a.step->n_rows)
+        return;
+    await_previous();
+    size_t run = (size_t)block_y() * a.value_heads * a.value_size + block_x() * a.norm_size;
+    uint32_t stride = NORM_LOADS * WARP;
+    norm_piece first = load_piece(&a, run, 0); /* which is all, under the delta rule */
+    float squares = piece_squares(&a, first);
+    for (uint32_t at = stride; at < a.norm_size; at += stride)
+        squares += piece_squares(&a, load_piece(&a, run, at));
     float scale = fast_rsqrt(lanes_sum(squares, WARP) / (float)a.norm_size + a.eps);
-    for (uint32_t i = lane_index(); i < a.norm_size; i += WARP)
-        y[i] *= scale * norm[i] * silu(z[i]);
+    store_piece(&a, run, 0, first, scale);
+    for (uint32_t at = stride; at < a.norm_size; at += stride)
+        store_piece(&a, run, at, load_piece(&a, run, at), scale);
 }

@@ -17,6 +17,8 @@ INLINE void decode_row(weight_form form, matrix m, uint32_t row, float *out) {
 KERNEL(embed, ROW_THREADS, 1, embed_args) {
     if (block_x() >= a.step->n_rows)
         return;
+    stage_small_grids(ROW_THREADS);
+    barrier();
     uint32_t token = step_rows(a.step)[block_x()].token;
     float *out = a.out + (size_t)block_x() * a.table.width;
 #define DECODE_ROW(type, ...)                                                                      \
@@ -31,13 +33,14 @@ KERNEL(embed, ROW_THREADS, 1, embed_args) {
     }
 }
 
+/* Block y is a run of the row. */
 KERNEL(gather, ROW_THREADS, 1, gather_args) {
     if (block_x() >= a.step->n_outputs)
         return;
-    const float *restrict in = a.in + (size_t)step_outputs(a.step)[block_x()] * a.width;
-    float *restrict out = a.out + (size_t)block_x() * a.width;
-    for (uint32_t i = thread_index(); i < a.width; i += ROW_THREADS)
-        out[i] = in[i];
+    size_t from = step_outputs(a.step)[block_x()], to = block_x();
+    uint32_t i = block_y() * ROW_THREADS + thread_index();
+    if (i < a.width)
+        a.out[to * a.width + i] = a.in[from * a.width + i];
 }
 
 /* Block y is the row. */

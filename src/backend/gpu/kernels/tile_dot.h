@@ -63,4 +63,18 @@ INLINE void tile_multiply_add(tile_sum *s, tile_left a, tile_right b) {
     finish_tile();
 }
 
+INLINE void tile_multiply_own(tile_sum *s, u32x4 left, u32x4 right) {
+    u32x4 other = other_half_row(left);
+    UNROLL
+    for (uint32_t n = 0; n < 8; n++) {
+        uint32_t to_column = tile_row(0) ^ tile_column(n);
+        UNROLL
+        for (uint32_t i = 0; i < 4; i++) {
+            s->v[n] = dot2(left[i], shuffle_xor_bits(right[i], to_column), s->v[n]);
+            s->v[n] = dot2(other[i], shuffle_xor_bits(right[i], to_column ^ 16), s->v[n]);
+        }
+    }
+    finish_tile();
+}
+
 #endif

@@ -3,7 +3,11 @@
  * A tile is 16 by 16, spread over a warp: sum (F32) += left (f16) * right (f16). Left and right are
  * opaque. Of a sum, each lane holds v[0..7]; v[i] is in column tile_column(i) of row
  * tile_row(tile_slot(i)), where slots count up to TILE_LANE_ROWS. The lanes that share a row
- * differ in the bits TILE_ROW_MASKS. Tiles load from shared memory, with rows 16-byte aligned. */
+ * differ in the bits TILE_ROW_MASKS. Tiles load from shared memory, with rows 16-byte aligned.
+ *
+ * tile_multiply_own takes its operands from registers instead. For each slot in turn, a lane brings
+ * 8 / TILE_LANE_ROWS values of row tile_row(slot) of the left, and those at the same depths of that
+ * column of the right. The lanes that share a row bring different depths. */
 #ifndef KEEL_BACKEND_GPU_KERNELS_TILE_LAYOUT_H
 #define KEEL_BACKEND_GPU_KERNELS_TILE_LAYOUT_H
 

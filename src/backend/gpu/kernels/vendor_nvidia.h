@@ -2,11 +2,26 @@
 #ifndef KEEL_BACKEND_GPU_KERNELS_VENDOR_NVIDIA_H
 #define KEEL_BACKEND_GPU_KERNELS_VENDOR_NVIDIA_H
 
-/* clang has no launch bounds in C, so cmake/ptx_bounds.cmake turns this comment into them. */
-#define KERNEL(name, threads, blocks, type)                                                        \
-    __asm__("// bounds " #name " " TEXT_OF(threads) " " TEXT_OF(blocks));                          \
+/* clang has no launch bounds in C, so cmake/ptx_bounds.cmake turns this comment into them. It also
+ * begins each kernel that is not early with what await_previous does. */
+#define ENTRY(name, threads, blocks, type, start)                                                  \
+    __asm__("// bounds " #name " " #threads " " #blocks " " #start);                               \
     __attribute__((nvptx_kernel)) void name(const type a)
-#define TEXT_OF(number) #number
+#define KERNEL(name, threads, blocks, type) ENTRY(name, threads, blocks, type, waits)
+#define EARLY_KERNEL(name, threads, blocks, type) ENTRY(name, threads, blocks, type, early)
+
+/* A comment in the PTX, which cuda_overlap.c opens up for compute capability 9.0 and later. */
+#define FROM_SM90(instructions) "/*90 " instructions " 90*/"
+
+INLINE void await_previous(void) {
+    __asm__ volatile(FROM_SM90("griddepcontrol.wait; griddepcontrol.launch_dependents;")::
+                         : "memory");
+}
+
+INLINE void prefetch(const void *from, uint32_t bytes) {
+    __asm__ volatile(FROM_SM90("cp.async.bulk.prefetch.L2.global [%0], %1;")::"l"(from),
+                     "r"(bytes));
+}
 
 #define SHARED static __attribute__((address_space(3), loader_uninitialized, aligned(16)))
 #define shared_pointer(type, array) ((type *)(array))
@@ -168,6 +183,11 @@ INLINE void tile_multiply_add(tile_sum *s, tile_left a, tile_right b) {
                          : "r"(a.r[0]), "r"(a.r[1]), "r"(a.r[2]), "r"(a.r[3]), "r"(b.r[2 * half]),
                            "r"(b.r[2 * half + 1]));
     }
+}
+
+INLINE void tile_multiply_own(tile_sum *s, u32x4 left, u32x4 right) {
+    tile_multiply_add(s, (tile_left){{left[0], left[2], left[1], left[3]}},
+                      (tile_right){{right[0], right[1], right[2], right[3]}});
 }
 
 #endif

@@ -14,8 +14,23 @@ INLINE u32x2 level_codes(weight_form form, uint32_t places) {
     return (late & is_late) | (early & ~is_late);
 }
 
+/* The grids with four values to a point are small, and are looked up twice as often as the others.
+ * So a kernel that meets such a type first copies them to shared memory, and passes a barrier. */
+#define IQ3_S_COUNT (sizeof iq3_s_points / sizeof *iq3_s_points)
+#define IQ3_XXS_COUNT (sizeof iq3_xxs_points / sizeof *iq3_xxs_points)
+
+SHARED uint32_t small_grids[IQ3_S_COUNT + IQ3_XXS_COUNT];
+
+INLINE void stage_small_grids(uint32_t threads) {
+    UNROLL
+    for (uint32_t first = 0; first < IQ3_S_COUNT + IQ3_XXS_COUNT; first += threads) {
+        uint32_t i = least(first + thread_index(), IQ3_S_COUNT + IQ3_XXS_COUNT - 1);
+        small_grids[i] = *(i < IQ3_S_COUNT ? &iq3_s_points[i] : &iq3_xxs_points[i - IQ3_S_COUNT]);
+    }
+}
+
 INLINE uint32_t four_levels(weight_form form, uint32_t point) {
-    return grid_of(form.type).points[point];
+    return small_grids[(form.type == DTYPE_IQ3_S ? 0 : IQ3_S_COUNT) + point];
 }
 
 INLINE u32x2 eight_levels(weight_form form, uint32_t point) {
