@@ -180,11 +180,20 @@ install_python_packages() {
     cp "tests/$1" ".venv/$1"
 }
 
+# Only unpacked, since installing the package would start a web server on port 80.
+unpack_nginx() {
+    PATH="$PATH:/usr/sbin:.venv/nginx/usr/sbin" command -v nginx >/dev/null && return
+    mkdir -p .venv/nginx
+    (cd .venv/nginx && apt-get download -qq nginx && dpkg -x nginx_*.deb .) 2>/dev/null ||
+        say "going on without the optional nginx"
+}
+
 case $job in
 build | package | test | lint | fuzz | full) install_packages ;;
 *) die "unknown job '$job'; use package, test, lint, fuzz, full, or none to build" ;;
 esac
 [ "$job" = build ] || [ "$job" = package ] || install_python_packages requirements.txt
 [ "$job" = build ] || scripts/setup-vulkan.sh
+[ "$job" = build ] || unpack_nginx
 [ "$job" != lint ] || install_python_packages requirements-lint.txt
 [ "$job" != full ] || install_python_packages requirements-full.txt

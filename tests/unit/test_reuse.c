@@ -2,7 +2,7 @@
  */
 #include "support/test.h"
 
-#include "support/job_rig.h"
+#include "support/job_crowd.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -245,65 +245,12 @@ static void a_device_that_cannot_copy_stops_the_engine(void **state) {
 
 /* All of it at once */
 
-enum { CLIENTS = 5, REQUESTS = 7 };
-
-typedef struct {
-    engine *engine;
-    rng random;
-    exchange exchanges[REQUESTS];
-    diag failure;
-} client;
-
-static status ask(client *c, exchange *x) {
-    uint32_t family = rng_below(&c->random, 3), length = 1 + rng_below(&c->random, 200);
-    exchange_prepare(x, family, length, (int32_t)rng_below(&c->random, 50));
-    x->prompt[rng_below(&c->random, RIG_CONTEXT)] = TINY_LETTERS;
-    x->request.slot = rng_below(&c->random, 16);
-    x->request.has_slot = x->request.slot < 4;
-    uint32_t patience = rng_below(&c->random, 4) ? UINT32_MAX : rng_below(&c->random, 10);
-    TRY(engine_submit(c->engine, &x->request, &x->job, &c->failure));
-    for (; x->end.kind != EVENT_END && patience > 0; patience--) {
-        if (exchange_read(x, 60000) == EVENT_TIMEOUT)
-            return fail(&c->failure, ERR_FULL, "a job made no progress for a minute");
-    }
-    if (x->end.kind != EVENT_END)
-        job_release(x->job);
-    slot_request chore = {.action = (slot_action)rng_below(&c->random, 6),
-                          .slot = rng_below(&c->random, 4),
-                          .path = slot_path()};
-    return chore.action > SLOT_ERASE
-               ? OK
-               : engine_slot_act(c->engine, &chore, &(slot_result){0}, &c->failure);
-}
-
-static void *be_client(void *context) {
-    client *c = context;
-    for (uint32_t i = 0; i < REQUESTS && ask(c, &c->exchanges[i]) == OK; i++)
-        continue;
-    return NULL;
-}
-
 static void clients_that_crowd_every_pool_disturb_no_one(void **state) {
     engine *e = open_with(*state, 4, 2, 1);
     act(e, SLOT_SAVE, 0);
-    static client clients[CLIENTS];
-    pthread_t threads[CLIENTS];
-    for (uint32_t i = 0; i < CLIENTS; i++) {
-        clients[i] = (client){.engine = e, .random = {i}};
-        assert_int_equal(pthread_create(&threads[i], NULL, be_client, &clients[i]), 0);
-    }
-    for (uint32_t i = 0; i < CLIENTS; i++)
-        pthread_join(threads[i], NULL);
-    uint32_t reused = 0;
-    for (const client *c = clients; c < clients + CLIENTS; c++) {
-        assert_string_equal(c->failure.text, "");
-        for (const exchange *x = c->exchanges; x < c->exchanges + REQUESTS; x++) {
-            reused += x->end.timings.cached > 0;
-            if (x->end.kind == EVENT_END)
-                exchange_check_alone(e, x);
-        }
-    }
-    assert_true(reused >= CLIENTS);
+    crowd shape = {
+        .clients = 5, .requests = 7, .families = 3, .answer_tokens = 50, .slot_path = slot_path()};
+    assert_true(crowd_run(e, shape).reused >= shape.clients);
     for (uint32_t i = 0; i < 4; i++)
         act(e, SLOT_ERASE, i);
     assert_int_equal(e->host.cache.full.n_free, e->host.cache.full.n_pages);

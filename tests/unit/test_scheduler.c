@@ -1,19 +1,14 @@
 /* Jobs that share steps, prefixes and too few pages get the answers that they get alone. */
 #include "support/test.h"
 
-#include "support/job_rig.h"
+#include "base/sanitized.h"
+#include "support/job_crowd.h"
 
 #include <stdlib.h>
 
 static atomic_uint allocations; /* by any thread */
 
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define SANITIZED
-#endif
-#endif
-
-#if defined(SANITIZED) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if SANITIZED
 void __sanitizer_malloc_hook(const volatile void *memory, size_t bytes);
 
 void __sanitizer_malloc_hook(const volatile void *memory, size_t bytes) {
@@ -219,55 +214,11 @@ static void an_unread_job_gives_way_and_carries_on(void **state) {
     engine_close(e);
 }
 
-enum { CLIENTS = 6, REQUESTS = 10 };
-
-typedef struct {
-    engine *engine;
-    rng random;
-    exchange exchanges[REQUESTS];
-    bool failed;
-} client;
-
-/* Prompts come from two families, so that prefixes are shared; one reader in four hangs up. */
-static void *be_client(void *context) {
-    client *c = context;
-    for (exchange *x = c->exchanges; x < c->exchanges + REQUESTS && !c->failed; x++) {
-        uint32_t family = rng_below(&c->random, 2), length = 1 + rng_below(&c->random, 200);
-        exchange_prepare(x, family, length, (int32_t)rng_below(&c->random, 80));
-        x->prompt[rng_below(&c->random, RIG_CONTEXT)] = TINY_LETTERS;
-        uint32_t patience = rng_below(&c->random, 4) ? UINT32_MAX : rng_below(&c->random, 10);
-        diag d;
-        c->failed = engine_submit(c->engine, &x->request, &x->job, &d) != OK;
-        for (; !c->failed && x->end.kind != EVENT_END && patience > 0; patience--)
-            c->failed = exchange_read(x, 60000) == EVENT_TIMEOUT;
-        if (x->job && x->end.kind != EVENT_END)
-            job_release(x->job);
-    }
-    return NULL;
-}
-
 static void many_clients_disturb_no_one(void **state) {
     /* Only a context that is larger than the window pool makes windows give up pages. */
     engine *e = rig_open_model(*state, 4, (*state == &tiny_windowed ? 3 : 1) * RIG_CONTEXT);
-    static client clients[CLIENTS];
-    pthread_t threads[CLIENTS];
-    for (uint32_t i = 0; i < CLIENTS; i++) {
-        clients[i] = (client){.engine = e, .random = {i}};
-        assert_int_equal(pthread_create(&threads[i], NULL, be_client, &clients[i]), 0);
-    }
-    for (uint32_t i = 0; i < CLIENTS; i++)
-        pthread_join(threads[i], NULL);
-    uint32_t finished = 0;
-    for (const client *c = clients; c < clients + CLIENTS; c++) {
-        assert_false(c->failed);
-        for (const exchange *x = c->exchanges; x < c->exchanges + REQUESTS; x++) {
-            if (x->end.kind == EVENT_END) {
-                exchange_check_alone(e, x);
-                finished++;
-            }
-        }
-    }
-    assert_true(finished > CLIENTS * REQUESTS / 2);
+    crowd shape = {.clients = 6, .requests = 10, .families = 2, .answer_tokens = 80};
+    assert_true(crowd_run(e, shape).finished > shape.clients * shape.requests / 2);
     assert_int_equal(fake_gpu.copies > 0, cache_shares_tails(&e->host.cache));
     engine_close(e);
 }
