@@ -16,6 +16,8 @@ FORMATTED = $(shell find src tests -name '*.[ch]' -o -name '*.comp' -o -name '*.
 # Tests start servers with threads of their own, so more than a few at once gains nothing.
 TEST_JOBS ?= $(shell [ $(JOBS) -lt 4 ] && echo $(JOBS) || echo 4)
 RUN_TESTS = .venv/bin/python scripts/run_tests.py --jobs $(TEST_JOBS)
+THREADED_PROGRAMS = test_pool test_scheduler test_reuse test_server_budget
+THREADED_TESTS = server_crowd server_limits server_stop router
 
 comma = ,
 # Each takes a build folder; configure and build also take options for CMake.
@@ -25,7 +27,7 @@ build = $(call configure,$(1),$(2)) && cmake --build $(1) --parallel $(JOBS)
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all setup serve test sanitize fuzz lint format check-full gpu-check clean
+.PHONY: all setup serve test sanitize races fuzz lint format check-full gpu-check clean
 .PHONY: install uninstall deb tarball
 
 all:
@@ -48,6 +50,14 @@ sanitize:
 	@scripts/setup.sh test
 	$(call build,build-asan,-DKEEL_TESTS=ON -DKEEL_SANITIZE=$(SANITIZERS) -DKEEL_AMD_CHIPS=)
 	$(RUN_TESTS) build-asan -m 'not full and not slow' $(SANITIZED_TESTS)
+
+# Only what runs several threads at once is built. setarch keeps the sanitizer's addresses free.
+races:
+	@scripts/setup.sh test
+	$(call configure,build-tsan,-DKEEL_TESTS=ON -DKEEL_GPU=OFF -DKEEL_GLSLC= -DKEEL_SANITIZE=thread)
+	cmake --build build-tsan --parallel $(JOBS) --target keel $(THREADED_PROGRAMS)
+	set -e; for program in $(THREADED_PROGRAMS); do setarch -R build-tsan/tests/$$program; done
+	KEEL_BUILD=build-tsan setarch -R .venv/bin/pytest $(THREADED_TESTS:%=tests/e2e/test_%.py)
 
 fuzz:
 	@scripts/setup.sh fuzz
@@ -74,7 +84,7 @@ format:
 	.venv/bin/ruff format
 
 check-full: WERROR = ON
-check-full: lint sanitize
+check-full: lint sanitize races
 	@scripts/setup.sh full
 	$(call build,build-full,-DKEEL_TESTS=ON -DKEEL_AMD_CHIPS=all)
 	$(RUN_TESTS) build-full -m ''
@@ -103,4 +113,4 @@ tarball:
 	JOBS=$(JOBS) packaging/tarball.sh build-package dist
 
 clean:
-	rm -rf dist build build-package build-asan build-fuzz build-full
+	rm -rf dist build build-package build-asan build-tsan build-fuzz build-full

@@ -14,6 +14,11 @@ if(KEEL_SANITIZE)
 else()
   list(APPEND cpu_kernel_options -O3)
 endif()
+# The kernels start no thread and take no lock, and ThreadSanitizer makes them too slow for a stress
+# test. It still sees the pool, and the code that deals out their work.
+if(KEEL_SANITIZE STREQUAL thread)
+  list(APPEND cpu_kernel_options -fno-sanitize=thread)
+endif()
 
 function(keel_kernel_set name)
   set(target keel_cpu_${name})

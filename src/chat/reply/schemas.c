@@ -4,7 +4,7 @@
 
 #define MAX_HOPS 16
 #define MAX_VISITS 256 /* references can make a small schema branch without end */
-#define MAX_STEPS 4000000
+#define MAX_STEPS 1000000
 
 bool schema_reader_is_spent(const schema_reader *reader) {
     return reader->steps > MAX_STEPS;
