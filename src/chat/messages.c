@@ -2,7 +2,6 @@
 
 #include "base/json_measure.h"
 #include "chat/jinja/chars.h"
-#include "chat/reply_form.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -54,9 +53,7 @@ void message_append(json_t *message, str text, arena *memory) {
     message_set(message, "content", before, before.length ? "\n\n" : "", text, memory);
 }
 
-/* A copy that shares the members. Clients send null for what they mean to leave out, and
- * templates would print "None" for it. */
-static json_t *copy_without_nulls(json_t *object) {
+json_t *copy_without_nulls(json_t *object) {
     json_t *copy = json_object();
     const char *key;
     json_t *member;
@@ -257,50 +254,4 @@ status messages_prepare(const json_t *messages, const message_rules *rules, aren
         json_array_append(*prepared, message);
     }
     return messages_check_memory(memory, d);
-}
-
-/* Tools */
-
-status messages_check_tools(const json_t *tools, diag *d) {
-    if (tools && !json_is_null(tools) && !json_is_array(tools))
-        return fail(d, ERR_INPUT, "'tools' must be a list");
-    for (size_t i = 0; i < json_array_size(tools); i++) {
-        const json_t *tool = json_array_get(tools, i);
-        size_t length = tool_name(tool).length;
-        if (length == 0 || length > MAX_NAME_BYTES)
-            return fail(d, ERR_INPUT, "tools[%zu].function.name must be a string of 1 to %d bytes",
-                        i, MAX_NAME_BYTES);
-        const json_t *schema = json_object_get(json_object_get(tool, "function"), "parameters");
-        if (schema && !json_is_null(schema) && !json_is_object(schema))
-            return fail(d, ERR_INPUT, "tools[%zu].function.parameters must be a JSON Schema object",
-                        i);
-    }
-    return OK;
-}
-
-/* Sets `key` to a copy of its object that has the defaults too, and gives that copy. */
-static json_t *add_defaults(json_t *parent, const char *key, json_t *defaults) {
-    json_t *copy = copy_without_nulls(json_object_get(parent, key));
-    json_object_update_missing(copy, defaults);
-    json_object_set(parent, key, copy);
-    return copy;
-}
-
-json_t *messages_complete_tools(const json_t *tools) {
-    json_t *complete = json_array();
-    for (size_t i = 0; i < json_array_size(tools); i++) {
-        json_t *tool = copy_without_nulls(json_array_get(tools, i));
-        json_object_set_new(tool, "type", json_string("function"));
-        json_t *function = add_defaults(tool, "function", json_pack("{ss}", "description", ""));
-        json_t *schema = add_defaults(function, "parameters",
-                                      json_pack("{sss{}}", "type", "object", "properties"));
-        json_t *properties = add_defaults(schema, "properties", NULL);
-        const char *name;
-        json_t *property;
-        json_object_foreach(properties, name, property) {
-            add_defaults(properties, name, json_pack("{ss}", "description", ""));
-        }
-        json_array_append(complete, tool);
-    }
-    return complete;
 }

@@ -1,4 +1,4 @@
-/* messages.h: checks a request's messages and tools, and puts them in the form that templates
+/* messages.h: checks a request's messages, and puts them in the form that templates
  * read. New values go in the bound arena; the request is never changed. */
 #ifndef KEEL_CHAT_MESSAGES_H
 #define KEEL_CHAT_MESSAGES_H
@@ -23,10 +23,9 @@ MUST_USE status messages_prepare(const json_t *messages, const message_rules *ru
 /* Gives the prepared messages, with system text moved that the template would drop or refuse. */
 json_t *messages_place_system(json_t *messages, const message_rules *rules, arena *memory);
 
-MUST_USE status messages_check_tools(const json_t *tools, diag *d);
-
-/* A copy with the fields that templates take for granted: descriptions, parameters, properties. */
-json_t *messages_complete_tools(const json_t *tools);
+/* A copy that shares the members. Clients send null for what they mean to leave out, and
+ * templates would print "None" for it. */
+json_t *copy_without_nulls(json_t *object);
 
 /* Jansson's calls take NULL and fail quietly, so one check after a run of them is enough. */
 MUST_USE status messages_check_memory(const arena *memory, diag *d);

@@ -1,4 +1,4 @@
-/* template.h: a compiled template, as chat.c and probe.c share it. */
+/* template.h: a compiled template, as the files of this folder share it. */
 #ifndef KEEL_CHAT_TEMPLATE_H
 #define KEEL_CHAT_TEMPLATE_H
 

@@ -130,6 +130,13 @@ bool field_string(fields *f, const char *name, str *value) {
     return true;
 }
 
+str required_string(fields *f, const char *name) {
+    str text = {"", 0};
+    if (!field_string(f, name, &text))
+        field_wrong(f, name, "a string", NULL);
+    return text;
+}
+
 bool field_array(fields *f, const char *name, const json_t **value) {
     const json_t *given = field_value(f, name);
     if (!accept(f, name, given, json_is_array(given), "an array"))

@@ -23,6 +23,9 @@ bool field_string(fields *f, const char *name, str *value);
 bool field_array(fields *f, const char *name, const json_t **value);
 bool field_object(fields *f, const char *name, const json_t **value);
 
+/* The string in a field that must be there; empty if it is not. */
+str required_string(fields *f, const char *name);
+
 /* Records "'NAME' must be EXPECTED, not ...", quoting `value`, which is NULL if it is missing. */
 void field_wrong(fields *f, const char *name, const char *expected, const json_t *value);
 

@@ -93,10 +93,8 @@ static status read_extra(gap *g, const json_t *files, diag *d) {
     TRY(add_heading(g, &ids, REPOSITORY, str_from("myproject"), d));
     for (size_t i = 0; i < json_array_size(files); i++) {
         fields file = {.object = json_array_get(files, i), .d = d};
-        str text = {0};
+        str text = required_string(&file, "text");
         str name = str_from("tmp");
-        if (!field_string(&file, "text", &text))
-            field_wrong(&file, "text", "a string", NULL);
         field_string(&file, "filename", &name);
         if (file.status != OK)
             return fail(d, file.status, "input_extra[%zu]: %s", i, d->text);

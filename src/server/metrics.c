@@ -1,31 +1,14 @@
-/* metrics.c: what the engine does and holds: /metrics for Prometheus, /status for the web page. */
+/* metrics.c: /metrics: what the engine does and holds, in Prometheus's text. */
 #include "base/clock.h"
+#include "server/reading.h"
 #include "server/routes.h"
 
 #include <stdio.h>
 
-/* Taken once, since a reply is written twice and must not change in between. */
 typedef struct {
-    engine_statistics now;
-    uint64_t peak_bytes[ENGINE_MAX_DEVICES];
+    reading engine;
     double prompt_rate, generate_rate;
-} reading;
-
-static reading take_reading(const service *s) {
-    reading taken = {0};
-    engine_stats(s->model.engine, &taken.now);
-    engine_measure(s->model.engine, taken.peak_bytes);
-    return taken;
-}
-
-static const char *const uses[] = {"weights", "cache", "state", "scratch", "runtime"};
-
-static uint64_t planned_bytes(const device_usage *device, size_t use) {
-    const uint64_t bytes[COUNT(uses)] = {device->weights_bytes, device->kv_bytes,
-                                         device->state_bytes, device->scratch_bytes,
-                                         device->runtime_bytes};
-    return bytes[use];
-}
+} scraped;
 
 static double seconds(uint64_t ns) {
     return (double)ns / (double)SECOND;
@@ -34,8 +17,6 @@ static double seconds(uint64_t ns) {
 static double ratio(double a, double b) {
     return b > 0 ? a / b : 0;
 }
-
-/* Prometheus */
 
 #define PREFIX "llamacpp:"
 
@@ -100,8 +81,8 @@ static void write_drafts(writer *w, const engine_totals *t, const draft_plan *pl
     }
 }
 
-static void write_gauges(writer *w, const reading *taken) {
-    const engine_statistics *now = &taken->now;
+static void write_gauges(writer *w, const scraped *taken) {
+    const engine_statistics *now = &taken->engine.now;
     const metric gauges[] = {
         {"prompt_tokens_seconds", "Prompt tokens a second, since the last scrape.",
          taken->prompt_rate},
@@ -144,9 +125,10 @@ static void write_memory(writer *w, const memory_plan *plan, const reading *take
     for (uint32_t i = 0; i < plan->n_devices; i++) {
         const device_usage *device = &plan->devices[i];
         capacity_bytes[i] = device->capacity_bytes;
-        for (size_t use = 0; use < COUNT(uses); use++) {
+        for (size_t use = 0; use < N_MEMORY_USES; use++) {
             char labels[64];
-            snprintf(labels, sizeof labels, "{device=\"%s\",use=\"%s\"}", device->name, uses[use]);
+            snprintf(labels, sizeof labels, "{device=\"%s\",use=\"%s\"}", device->name,
+                     memory_uses[use]);
             write_sample(w, name, labels, (double)planned_bytes(device, use));
         }
     }
@@ -156,11 +138,11 @@ static void write_memory(writer *w, const memory_plan *plan, const reading *take
 }
 
 static void write_metrics(const request *r, const void *subject, writer *w) {
-    const reading *taken = subject;
-    write_counters(w, &taken->now.totals);
-    write_drafts(w, &taken->now.totals, &r->service->info->plan.drafts);
+    const scraped *taken = subject;
+    write_counters(w, &taken->engine.now.totals);
+    write_drafts(w, &taken->engine.now.totals, &r->service->info->plan.drafts);
     write_gauges(w, taken);
-    write_memory(w, &r->service->info->plan, taken);
+    write_memory(w, &r->service->info->plan, &taken->engine);
 }
 
 static double rate_since(scrape *last, uint64_t tokens, uint64_t ns) {
@@ -179,81 +161,10 @@ status handle_metrics(request *r, const json_t *body, diag *d) {
                        "This server does not support metrics endpoint. Start it with `--metrics`");
         return OK;
     }
-    reading taken = take_reading(s);
-    const engine_totals *t = &taken.now.totals;
+    scraped taken = {.engine = take_reading(s)};
+    const engine_totals *t = &taken.engine.now.totals;
     taken.prompt_rate = rate_since(&s->prompt_scrape, t->prompt_tokens, t->prompt_ns);
     taken.generate_rate = rate_since(&s->generate_scrape, t->generated_tokens, t->generate_ns);
     r->content_type = "text/plain; version=0.0.4";
     return request_reply(r, write_metrics, &taken, d);
-}
-
-/* JSON */
-
-static void write_device(writer *w, const device_usage *device, uint64_t peak_bytes) {
-    begin_object(w, NULL);
-    write_text(w, "name", device->name);
-    write_text(w, "description", device->description);
-    write_int(w, "layers", device->layers);
-    write_int(w, "capacity_bytes", (int64_t)device->capacity_bytes);
-    write_int(w, "planned_bytes", (int64_t)device->total_bytes);
-    write_int(w, "used_bytes", (int64_t)peak_bytes);
-    begin_object(w, "plan");
-    for (size_t use = 0; use < COUNT(uses); use++)
-        write_int(w, uses[use], (int64_t)planned_bytes(device, use));
-    end_object(w);
-    end_object(w);
-}
-
-static void write_model(writer *w, const service *s) {
-    str title = {0};
-    gguf_string(gguf_find(s->info->file, "general.name"), &title);
-    begin_object(w, "model");
-    write_text(w, "id", s->model.name);
-    write_str(w, "name", title);
-    write_text(w, "architecture", s->info->architecture);
-    write_int(w, "parameters", (int64_t)s->info->n_params);
-    write_int(w, "context", s->info->plan.slot_context);
-    end_object(w);
-}
-
-static void write_activity(writer *w, const engine_statistics *now, uint32_t slots) {
-    begin_object(w, "cache");
-    write_int(w, "tokens", now->cache_size);
-    write_int(w, "in_use", now->cache_in_use);
-    write_int(w, "remembered", now->cache_remembered);
-    write_int(w, "ram_bytes", (int64_t)now->tier_bytes);
-    write_int(w, "ram_used_bytes", (int64_t)now->tier_used_bytes);
-    end_object(w);
-    begin_object(w, "requests");
-    write_int(w, "slots", slots);
-    write_int(w, "running", now->running);
-    write_int(w, "paused", now->paused);
-    write_int(w, "waiting", now->waiting);
-    end_object(w);
-    begin_object(w, "totals");
-    write_int(w, "prompt_tokens", (int64_t)now->totals.prompt_tokens);
-    write_int(w, "cached_tokens", (int64_t)now->totals.cached_tokens);
-    write_int(w, "generated_tokens", (int64_t)now->totals.generated_tokens);
-    write_int(w, "prompt_ns", (int64_t)now->totals.prompt_ns);
-    write_int(w, "generate_ns", (int64_t)now->totals.generate_ns);
-    end_object(w);
-}
-
-static void write_status(const request *r, const void *subject, writer *w) {
-    const reading *taken = subject;
-    const memory_plan *plan = &r->service->info->plan;
-    begin_object(w, NULL);
-    write_model(w, r->service);
-    begin_array(w, "devices");
-    for (uint32_t i = 0; i < plan->n_devices; i++)
-        write_device(w, &plan->devices[i], taken->peak_bytes[i]);
-    end_array(w);
-    write_activity(w, &taken->now, plan->slots);
-    end_object(w);
-}
-
-status handle_status(request *r, const json_t *body, diag *d) {
-    (void)body;
-    reading taken = take_reading(r->service);
-    return request_reply(r, write_status, &taken, d);
 }

@@ -48,10 +48,10 @@ handler handle_slots, handle_slot_action;
 /* text.c */
 handler handle_tokenize, handle_detokenize, handle_apply_template, handle_input_tokens;
 
-/* metrics.c */
+/* metrics.c, status.c */
 handler handle_metrics, handle_status;
 
-/* The dialects: openai.c, native.c, infill.c, responses/, anthropic/ */
+/* The dialects: native.c, infill.c, openai/, responses/, anthropic/ */
 handler handle_openai_chat, handle_openai_completion;
 handler handle_native_completion, handle_infill;
 handler handle_responses, handle_responses_count;

@@ -100,13 +100,6 @@ void require_schema(translation *to, const json_t *schema) {
               json_pack("{ss s{sO}}", "type", "json_schema", "json_schema", "schema", schema));
 }
 
-str required_string(fields *f, const char *name) {
-    str text = {"", 0};
-    if (!field_string(f, name, &text))
-        field_wrong(f, name, "a string", NULL);
-    return text;
-}
-
 status read_objects(translation *to, const char *name, const json_t *list, object_reader *read,
                     const void *context, diag *d) {
     for (size_t i = 0; i < json_array_size(list); i++) {

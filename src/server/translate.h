@@ -30,9 +30,6 @@ void add_tool(translation *to, str name, str description, const json_t *schema);
 void require_tool(translation *to, str name);
 void require_schema(translation *to, const json_t *schema);
 
-/* The string in a field that must be there. Like fields.h, it records a failure in `f`. */
-str required_string(fields *f, const char *name);
-
 /* Calls `read` on the fields of each object in `list`. An error names the object's place. */
 typedef status object_reader(translation *to, fields *object, const void *context);
 MUST_USE status read_objects(translation *to, const char *name, const json_t *list,

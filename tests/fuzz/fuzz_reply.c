@@ -6,9 +6,9 @@
 #include "fuzz.h"
 
 #include "chat/jinja/chars.h"
-#include "chat/messages.h"
 #include "chat/reply/rules.h"
 #include "chat/reply_form.h"
+#include "chat/tool_list.h"
 
 #define FIRST_MARKER 0x10
 #define CHOOSING_BYTES 3
@@ -125,7 +125,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     str text = spell_out(&form, fuzz_next_part(&rest), b.memory);
     diag d;
     json_t *tools = NULL;
-    if (json_parse(rest, "input", &tools, &d) == OK && messages_check_tools(tools, &d) == OK)
+    if (json_parse(rest, "input", &tools, &d) == OK && tool_list_check(tools, &d) == OK)
         form.tools = tools;
     read_reply(&form, false, text, b.memory);
     read_reply(&form, true, text, b.memory);

@@ -3,18 +3,14 @@
 #ifndef KEEL_TESTS_SUPPORT_ALLOCATIONS_H
 #define KEEL_TESTS_SUPPORT_ALLOCATIONS_H
 
+#include "base/sanitized.h"
+
 #include <stdatomic.h>
 #include <stdlib.h>
 
 static atomic_uint allocations; /* by any thread */
 
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define SANITIZED
-#endif
-#endif
-
-#if defined(SANITIZED) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if SANITIZED
 void __sanitizer_malloc_hook(const volatile void *memory, size_t bytes);
 
 void __sanitizer_malloc_hook(const volatile void *memory, size_t bytes) {

@@ -1,41 +1,8 @@
 /* Jobs that share steps, prefixes and too few pages get the answers that they get alone. */
 #include "support/test.h"
 
-#include "base/sanitized.h"
+#include "support/allocations.h"
 #include "support/job_crowd.h"
-
-#include <stdlib.h>
-
-static atomic_uint allocations; /* by any thread */
-
-#if SANITIZED
-void __sanitizer_malloc_hook(const volatile void *memory, size_t bytes);
-
-void __sanitizer_malloc_hook(const volatile void *memory, size_t bytes) {
-    (void)memory;
-    (void)bytes;
-    allocations++;
-}
-#else
-void *__libc_malloc(size_t size);
-void *__libc_calloc(size_t nmemb, size_t size);
-void *__libc_realloc(void *ptr, size_t size);
-
-void *malloc(size_t size) {
-    allocations++;
-    return __libc_malloc(size);
-}
-
-void *calloc(size_t nmemb, size_t size) {
-    allocations++;
-    return __libc_calloc(nmemb, size);
-}
-
-void *realloc(void *ptr, size_t size) {
-    allocations++;
-    return __libc_realloc(ptr, size);
-}
-#endif
 
 static void a_crowded_cache_changes_no_answer_and_allocates_nothing(void **state) {
     unsigned before = allocations;

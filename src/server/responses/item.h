@@ -3,6 +3,7 @@
 #define KEEL_SERVER_RESPONSES_ITEM_H
 
 #include "server/generation.h"
+#include "server/responses/custom_text.h"
 #include "server/responses/tools.h"
 
 typedef enum { ITEM_NONE, ITEM_REASONING, ITEM_MESSAGE, ITEM_FUNCTION, ITEM_CUSTOM } item_kind;

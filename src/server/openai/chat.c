@@ -1,38 +1,7 @@
-/* openai.c: OpenAI's chat completions and text completions, as llama-server extends them. */
+/* chat.c: OpenAI's chat completions, as llama-server extends them. */
 #include "server/conversation.h"
-#include "server/prompt.h"
-#include "server/report.h"
+#include "server/openai/choices.h"
 #include "server/routes.h"
-
-/* What both write */
-
-static void write_head(writer *w, const generation *g, const char *object) {
-    begin_string(w, "id");
-    write_raw(w, "chatcmpl-");
-    write_raw(w, g->id);
-    end_string(w);
-    write_text(w, "object", object);
-    write_int(w, "created", g->created);
-    write_text(w, "model", g->service->model.name);
-    write_text(w, "system_fingerprint", g->service->model.build);
-}
-
-static void write_usage(writer *w, const generation *g) {
-    begin_object(w, "usage");
-    write_int(w, "prompt_tokens", (int64_t)g->prompt_tokens);
-    write_int(w, "completion_tokens", g->total.generated);
-    write_int(w, "total_tokens", (int64_t)(g->prompt_tokens + g->total.generated));
-    begin_object(w, "prompt_tokens_details");
-    write_int(w, "cached_tokens", (int64_t)g->cached_tokens);
-    end_object(w);
-    end_object(w);
-}
-
-static void write_finish_reason(writer *w, const generation *g) {
-    bool stopped = g->reason == END_EOS || g->reason == END_STOP_STRING;
-    const char *why = transcript_calls(g->transcript) ? "tool_calls" : "stop";
-    write_text(w, "finish_reason", stopped ? why : "length");
-}
 
 /* Leaves the call's "arguments" open. */
 static void begin_call(writer *w, const generation *g, const reply_part *part) {
@@ -58,16 +27,6 @@ typedef struct {
     size_t steps; /* of recall, that went to the message */
 } message_progress;
 
-static void begin_choice(writer *w, const generation *g, const char *object) {
-    if (g->index == 0) {
-        begin_object(w, NULL);
-        write_head(w, g, object);
-        begin_array(w, "choices");
-    }
-    begin_object(w, NULL);
-    write_int(w, "index", (int64_t)g->index);
-}
-
 static void open_message(const generation *g, writer *w) {
     *(message_progress *)g->task.state = (message_progress){0};
     begin_choice(w, g, "chat.completion");
@@ -76,35 +35,10 @@ static void open_message(const generation *g, writer *w) {
     begin_string(w, "content");
 }
 
-static void open_text(const generation *g, writer *w) {
-    begin_choice(w, g, "text_completion");
-    begin_string(w, "text");
-}
-
-static void add_to_text(const generation *g, const job_event *e, writer *w) {
-    (void)g;
-    continue_string(w, e->text);
-    if (e->kind == EVENT_END)
-        end_string(w);
-}
-
 static void add_to_message(const generation *g, const reply_part *part, writer *w) {
     (void)g;
     if (part->kind == PART_CONTENT)
         continue_string(w, part->text);
-}
-
-static bool recall_choice(const generation *g, size_t step, writer *w) {
-    if (!g->task.job.logprobs) {
-        write_null(w, "logprobs");
-        return false;
-    }
-    if (step == 0)
-        begin_object(w, "logprobs");
-    if (recall_logprobs(w, "content", g, step))
-        return true;
-    end_object(w);
-    return false;
 }
 
 static void add_to_field(const generation *g, const reply_part *part, writer *w) {
@@ -154,61 +88,12 @@ static bool recall_message(const generation *g, size_t step, writer *w) {
     return true;
 }
 
-static void close_choice(const generation *g, writer *w) {
-    write_finish_reason(w, g);
-    end_object(w);
-    if (!is_last_choice(g))
-        return;
-    end_array(w);
-    write_usage(w, g);
-    write_timings(w, &g->total);
-    end_object(w);
-}
-
 static const answer_format whole_chat = {
     .open = open_message, .part = add_to_message, .recall = recall_message, .close = close_choice};
-static const answer_format whole_text = {
-    .open = open_text, .event = add_to_text, .recall = recall_choice, .close = close_choice};
 
 /* Streams */
 
 #define CHAT_CHUNK "chat.completion.chunk"
-#define DONE_EVENT "data: [DONE]\n\n"
-
-static void begin_chunk(writer *w, const generation *g, const char *object) {
-    begin_event(w, NULL);
-    write_head(w, g, object);
-    begin_array(w, "choices");
-    begin_object(w, NULL);
-    write_int(w, "index", (int64_t)g->index);
-}
-
-static void end_choices(writer *w) {
-    end_object(w);
-    end_array(w);
-}
-
-static bool has_logprobs(const generation *g, const job_event *e) {
-    return e->kind == EVENT_TOKEN && g->task.job.logprobs;
-}
-
-static bool is_news(const generation *g, const job_event *e) {
-    return e->kind == EVENT_PROGRESS || e->text.length || has_logprobs(g, e);
-}
-
-static void end_chunk(writer *w, const generation *g, const job_event *e) {
-    if (has_logprobs(g, e) && g->n_parts == 0) {
-        begin_object(w, "logprobs");
-        write_event_logprobs(w, "content", g, e);
-        end_object(w);
-    } else {
-        write_null(w, "logprobs");
-    }
-    write_null(w, "finish_reason");
-    end_choices(w);
-    write_event_extras(w, g, e);
-    end_event(w);
-}
 
 static void open_chat_stream(const generation *g, writer *w) {
     begin_chunk(w, g, CHAT_CHUNK);
@@ -271,35 +156,11 @@ static void close_chat_stream(const generation *g, writer *w) {
     if (g->task.include_usage) {
         end_event(w);
         begin_event(w, NULL);
-        write_head(w, g, CHAT_CHUNK);
+        write_completion_head(w, g, CHAT_CHUNK);
         begin_array(w, "choices");
         end_array(w);
-        write_usage(w, g);
+        write_completion_usage(w, g);
     }
-    write_timings(w, &g->total);
-    end_event(w);
-    write_raw(w, DONE_EVENT);
-}
-
-static void stream_text(const generation *g, const job_event *e, writer *w) {
-    if (!is_news(g, e))
-        return;
-    begin_chunk(w, g, "text_completion");
-    write_str(w, "text", e->kind == EVENT_PROGRESS ? (str){"", 0} : e->text);
-    end_chunk(w, g, e);
-}
-
-static void close_text_stream(const generation *g, writer *w) {
-    begin_chunk(w, g, "text_completion");
-    write_text(w, "text", "");
-    write_null(w, "logprobs");
-    write_finish_reason(w, g);
-    end_choices(w);
-    if (!is_last_choice(g)) {
-        end_event(w);
-        return;
-    }
-    write_usage(w, g);
     write_timings(w, &g->total);
     end_event(w);
     write_raw(w, DONE_EVENT);
@@ -309,7 +170,6 @@ static const answer_format chat_stream = {.open = open_chat_stream,
                                           .part = stream_part,
                                           .event = stream_chat,
                                           .close = close_chat_stream};
-static const answer_format text_stream = {.event = stream_text, .close = close_text_stream};
 
 /* Requests */
 
@@ -340,33 +200,4 @@ status handle_openai_chat(request *r, const json_t *body, diag *d) {
     t.state = &progress;
     t.state_bytes = sizeof progress;
     return generation_start(r, &t, t.stream ? &chat_stream : &whole_chat, d);
-}
-
-static void refuse_legacy_fields(fields *f, const task *t) {
-    bool echo = false;
-    if (field_bool(f, "echo", &echo) && echo)
-        field_unsupported(f, "echo", "the prompt in the answer");
-    str suffix = {0};
-    if (field_string(f, "suffix", &suffix) && suffix.length)
-        field_unsupported(f, "suffix", "infill");
-    int64_t best_of = 0;
-    if (field_int(f, "best_of", 1, INT64_MAX, &best_of) && best_of > t->n_choices)
-        field_unsupported(f, "best_of", "ranked choices");
-}
-
-status handle_openai_completion(request *r, const json_t *body, diag *d) {
-    fields f = {.object = body, .d = d};
-    task t;
-    TRY(task_read(r, &f, &t));
-    const json_t *logprobs = field_value(&f, "logprobs");
-    int64_t top = 1;
-    if (json_is_boolean(logprobs) ? json_is_true(logprobs)
-                                  : field_int(&f, "logprobs", 0, MAX_TOP_LOGPROBS, &top)) {
-        t.job.logprobs = true;
-        t.job.top_logprobs = (uint32_t)top;
-    }
-    refuse_legacy_fields(&f, &t);
-    TRY(f.status);
-    TRY(prompts_read(r, &f, &t));
-    return generation_start(r, &t, t.stream ? &text_stream : &whole_text, d);
 }
