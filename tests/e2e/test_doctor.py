@@ -226,7 +226,10 @@ def test_the_systems_rocm_is_used_beside_a_broken_bundle(keel, rocm, tmp_path):
     ]
     gpu = device(report, "ROCm0")
     assert (gpu["trial"], gpu["address"]) == ("passed", RADEON_8060S.address)
-    assert [f["id"] for f in report["findings"]] == ["weights-in-gtt", "shadowed-libraries"]
+    assert {f["kind"] for f in report["findings"]} == {"note"}
+    assert (
+        "libamdhip64.so, libhsa-runtime64.so" in findings(report, "shadowed-libraries")[0]["what"]
+    )
     assert str(tmp_path) not in json.dumps(report)
 
 
