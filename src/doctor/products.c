@@ -15,7 +15,8 @@
 #define LONGEST_STEP (2 * SECOND) /* a larger chain that would take longer is not tried */
 #define TIMING_TIME (250 * MILLISECOND)
 
-enum { NORM = 1, EVEN, ODD, FIRST_MATRIX, N_BUFFERS = FIRST_MATRIX + MAX_PRODUCTS };
+enum { NORM = 1, EVEN, ODD, FIRST_MATRIX };
+#define N_BUFFERS (FIRST_MATRIX + MAX_PRODUCTS)
 
 typedef struct {
     uint32_t width, products;

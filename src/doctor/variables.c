@@ -3,6 +3,7 @@
 
 #include "doctor/privacy.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -41,16 +42,21 @@ static json_t *value_text(exam *e, const char *value) {
     return exam_text(e, "%s", strbuf_str(&shown).data);
 }
 
-/* Chips run each other's code only if their names differ in the last digit alone. */
-static void judge_override(exam *e, const char *value) {
+/* From gfx11 on a generation is one family. Before it, only the last digit may differ. */
+static bool is_of_family(const char *chip, const char *version) {
     char *end = NULL, family[24];
-    unsigned long major = strtoul(value, &end, 10);
-    unsigned long minor = *end == '.' ? strtoul(end + 1, NULL, 10) : 0;
-    snprintf(family, sizeof family, "gfx%u%x", (unsigned)major, (unsigned)minor);
+    unsigned major = (unsigned)strtoul(version, &end, 10);
+    unsigned minor = *end == '.' ? (unsigned)strtoul(end + 1, NULL, 10) : 0;
+    if (major >= 11)
+        snprintf(family, sizeof family, "gfx%u??", major);
+    else
+        snprintf(family, sizeof family, "gfx%u%x?", major, minor);
+    return fnmatch(family, chip, 0) == 0;
+}
+
+static void judge_override(exam *e, const char *value) {
     for (const card_info *c = e->cards; c < e->cards + e->n_cards; c++) {
-        size_t length = strlen(family);
-        if (c->chip[0] &&
-            (strncmp(c->chip, family, length) != 0 || strlen(c->chip) != length + 1)) {
+        if (c->chip[0] && !is_of_family(c->chip, value)) {
             exam_problem(e, "override-foreign",
                          OVERRIDE " makes ROCm run another family's code on the %s at %s, which "
                                   "can crash or miscalculate; unset it, since keel needs none",
@@ -64,17 +70,18 @@ static void judge_override(exam *e, const char *value) {
 }
 
 static void judge_manifests(exam *e, const char *name) {
-    for (const char *at = getenv(name); at && *at; at += *at == ':') {
-        size_t length = strcspn(at, ":");
-        const char *path = arena_string(e->memory, at, length);
-        if (path && length && access(path, R_OK) != 0) {
+    const char *value = getenv(name);
+    char *rest = value ? arena_string(e->memory, value, strlen(value)) : NULL;
+    while (rest) {
+        const char *path = strsep(&rest, ":");
+        /* The loader looks for a bare name in its own folders. */
+        if (strchr(path, '/') && access(path, R_OK) != 0) {
             exam_problem(e, "missing-manifest",
                          "%s names a file that is not there, and hides Vulkan's other drivers; "
                          "correct or unset it",
                          name);
             return;
         }
-        at += length;
     }
 }
 

@@ -143,10 +143,16 @@ def test_a_kernel_driver_that_hangs(keel, on):
 
 
 @pytest.mark.parametrize(
-    ("value", "name"), [("10.3.0", "override"), ("11.0.0", "override-foreign")]
+    ("machine", "value", "name"),
+    [
+        (machines.RADEON_680M, "10.3.0", "override"),
+        (machines.RADEON_680M, "10.1.0", "override-foreign"),
+        (machines.STRIX_HALO, "11.0.0", "override"),
+        (machines.RX_9060_XT, "11.0.0", "override-foreign"),
+    ],
 )
-def test_overrides(keel, on, value, name):
-    report = examine(keel, env=on(machines.RADEON_680M) | {"HSA_OVERRIDE_GFX_VERSION": value})
+def test_overrides(keel, on, machine, value, name):
+    report = examine(keel, env=on(machine) | {"HSA_OVERRIDE_GFX_VERSION": value})
     assert [f["id"] for f in report["findings"] if f["id"].startswith("override")] == [name]
     assert report["variables"]["HSA_OVERRIDE_GFX_VERSION"] == value
 
