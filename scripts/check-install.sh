@@ -127,6 +127,7 @@ run_stage() {
     unshare --mount --pid --fork --kill-child sh -ec '
         mount --bind "$1" "$1"
         mount -t proc proc "$1/proc"
+        mount -t sysfs -o ro sysfs "$1/sys"
         mount -t tmpfs tmpfs "$1/dev/shm"
         mount -t devpts -o newinstance,ptmxmode=666 devpts "$1/dev/pts"
         exec chroot "$@"' enter "$tree" \
@@ -153,13 +154,15 @@ done
 command -v debootstrap >/dev/null || die "install debootstrap"
 repository=$(cd "$(dirname "$0")/.." && pwd)
 dist=${DIST:-$repository/dist}
+mirror=${MIRROR:-http://deb.debian.org/debian}
 work=$(mktemp -d /var/tmp/keel-install.XXXXXX)
 trap 'rm -rf --one-file-system "$work"' EXIT
 trap 'exit 1' INT TERM
 
 say "making a Debian 12 tree"
-unshare --mount debootstrap --variant=minbase bookworm "$work/base" \
-    "${MIRROR:-http://deb.debian.org/debian}" >"$work/log" 2>&1 || die "$(tail -n 5 "$work/log")"
+unshare --mount debootstrap --variant=minbase bookworm "$work/base" "$mirror" \
+    >"$work/log" 2>&1 || die "$(tail -n 5 "$work/log")"
+echo "deb $mirror-security bookworm-security main" >>"$work/base/etc/apt/sources.list"
 for stage in "$@"; do
     run_stage "$stage"
 done
