@@ -32,10 +32,12 @@ static bool find_target(const char *target, amd_code *out) {
     for (const embedded_code *code = embedded; code->target; code++) {
         if (strcmp(code->target, target) != 0)
             continue;
+        bool is_vega = strncmp(target, "gfx9", 4) == 0;
         *out = (amd_code){.target = code->target,
                           .image = code->image,
                           .bytes = *code->bytes,
-                          .wave_lanes = strncmp(target, "gfx9", 4) == 0 ? 64 : 32,
+                          .wave_lanes = is_vega ? 64 : 32,
+                          .has_matrix_units = !is_vega && strncmp(target, "gfx10", 5) != 0,
                           .is_generic = strstr(target, "-generic") != NULL};
         return true;
     }

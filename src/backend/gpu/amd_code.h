@@ -9,6 +9,7 @@ typedef struct {
     const unsigned char *image;
     size_t bytes;
     uint32_t wave_lanes;
+    bool has_matrix_units;
     bool is_generic; /* a code object of version 6, which needs ROCm 6.4 or later */
 } amd_code;
 

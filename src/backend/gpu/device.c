@@ -1,5 +1,6 @@
 /* Opening a GPU, its memory, launches and waits. */
 #include "backend/gpu/gpu.h"
+#include "backend/gpu/variants.h"
 #include "backend/pace.h"
 
 #include <stdlib.h>
@@ -100,15 +101,20 @@ status gpu_enter(gpu_device *gpu, diag *d) {
     return OK;
 }
 
+static status prepare_block(gpu_device *gpu, uint64_t bytes, diag *d) {
+    GPU_TRY(gpu, fill, "clear memory", gpu->blocks[gpu->base.n_blocks], 0, bytes, gpu->stream);
+    return gpu->base.n_blocks == 0 ? gpu_choose_variants(gpu, bytes, d) : OK;
+}
+
 status gpu_take(device *dev, uint64_t bytes, diag *d) {
     gpu_device *gpu = (gpu_device *)dev;
     gpu_pointer *block = &gpu->blocks[dev->n_blocks];
     TRY(gpu_enter(gpu, d));
     GPU_TRY(gpu, allocate, "take the planned memory", block, bytes);
-    int result = gpu->driver->fill(*block, 0, bytes, gpu->stream);
-    if (result != 0)
+    status result = prepare_block(gpu, bytes, d);
+    if (result != OK)
         gpu->driver->release(*block);
-    return driver_check(gpu->driver, result, "clear memory", d);
+    return result;
 }
 
 status gpu_free_bytes(device *dev, uint64_t *bytes, diag *d) {

@@ -7,7 +7,9 @@
 #include "backend/gpu/gpu.h"
 #include "backend/gpu/hip_runtime.h"
 #include "backend/registry.h"
+#include "base/user_cache.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -115,8 +117,9 @@ static status open_device(const device_info *info, device **dev, diag *d) {
     const void *const images[N_MODULES] = {code.image};
     TRY(gpu_open(&hip->driver, images, ordinal, dev, d));
     gpu_device *gpu = (gpu_device *)*dev;
-    snprintf(gpu->timing_key, sizeof gpu->timing_key, "%s, %u units, %s, %s", seen.description,
-             seen.units, code.target, seen.driver);
+    gpu->variants[CHOICE_NO_THIN] = !code.has_matrix_units;
+    snprintf(gpu->timing_key, sizeof gpu->timing_key, "%016" PRIx64 " %u %s %s",
+             user_cache_hash(code.image, code.bytes), seen.units, seen.driver, seen.description);
     return OK;
 }
 

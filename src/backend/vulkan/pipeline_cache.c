@@ -2,6 +2,7 @@
  * are followed by their hash, since drivers crash on damaged ones. */
 #include "backend/vulkan/context.h"
 #include "base/log.h"
+#include "base/user_cache.h"
 #include "format/output.h"
 
 #include <stdio.h>
@@ -11,32 +12,11 @@
 
 #define MAX_FILE_BYTES (32 * MIB) /* a larger one starts afresh, so old models' pipelines go */
 
-/* Makes the folders too. */
 static bool find_path(const vulkan_adapter *a, char path[PATH_MAX]) {
-    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    bool has_cache = cache && *cache;
-    if (!has_cache && !(home && *home))
-        return false;
-    char name[2 * VK_UUID_SIZE + 1];
+    char name[2 * VK_UUID_SIZE + 8] = "vulkan-";
     for (size_t i = 0; i < VK_UUID_SIZE; i++)
-        snprintf(name + 2 * i, 3, "%02x", a->cache_uuid[i]);
-    int length = snprintf(path, PATH_MAX, "%s%s/keel/vulkan-%s", has_cache ? cache : home,
-                          has_cache ? "" : "/.cache", name);
-    if (length >= PATH_MAX)
-        return false;
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0700);
-        *slash = '/';
-    }
-    return true;
-}
-
-static uint64_t hash_of(const uint8_t *bytes, size_t count) {
-    uint64_t hash = 0xcbf29ce484222325; /* FNV-1a */
-    for (size_t i = 0; i < count; i++)
-        hash = (hash ^ bytes[i]) * 0x100000001b3;
-    return hash;
+        snprintf(name + strlen(name), 3, "%02x", a->cache_uuid[i]);
+    return user_cache_path(name, path);
 }
 
 /* The driver's bytes, to be freed; or NULL. */
@@ -49,7 +29,7 @@ static uint8_t *read_whole(FILE *file, size_t *count) {
     *count = (size_t)info.st_size - sizeof hash;
     uint8_t *bytes = malloc(*count);
     if (bytes && fread(bytes, *count, 1, file) == 1 && fread(&hash, sizeof hash, 1, file) == 1 &&
-        hash == hash_of(bytes, *count))
+        hash == user_cache_hash(bytes, *count))
         return bytes;
     free(bytes);
     return NULL;
@@ -75,7 +55,7 @@ status vulkan_cache_open(vulkan_device *dev, diag *d) {
 
 static status write_whole(output_file *file, const char *path, const uint8_t *bytes, size_t count,
                           diag *d) {
-    uint64_t hash = hash_of(bytes, count);
+    uint64_t hash = user_cache_hash(bytes, count);
     TRY(output_open(file, path, d));
     TRY(output_write(file, bytes, count, d));
     TRY(output_write(file, &hash, sizeof hash, d));
