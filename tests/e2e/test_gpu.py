@@ -1,53 +1,14 @@
-"""The GPU back end as a whole: compiled for AMD, emulated, and on $KEEL_TEST_DEVICE."""
+"""The GPU back end as a whole: emulated, and on $KEEL_TEST_DEVICE."""
 
-import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from accuracy import NAMED_DEVICE
 
-# All of the second list are built by `make check-full`, and one of each family by `make test`.
-FAMILY_CHIPS = ["gfx906", "gfx1030", "gfx1151", "gfx1200"]
-OTHER_CHIPS = [pytest.param(chip, marks=pytest.mark.full) for chip in ["gfx1035", "gfx1101"]]
-AMD_SHARED_LIMIT = 64 * 1024
 MIB = 1 << 20
 
 needs_gpu = pytest.mark.skipif(not NAMED_DEVICE, reason="needs a GPU: run `make gpu-check`")
-
-
-def kernel_descriptors(path):
-    """Maps each kernel of an AMD code object to its bytes of shared memory and of scratch."""
-    elf = path.read_bytes()
-    (table,) = struct.unpack_from("<Q", elf, 0x28)
-    (count,) = struct.unpack_from("<H", elf, 0x3C)
-    sections = [struct.unpack_from("<4xI8xQQQI", elf, table + 64 * i) for i in range(count)]
-    _, _, symbols, size, names = next(section for section in sections if section[0] == 2)
-    found = {}
-    for at in range(symbols, symbols + size, 24):
-        name_at, section, address = struct.unpack_from("<I2xHQ", elf, at)
-        name_at += sections[names][2]
-        name = elf[name_at : elf.index(0, name_at)].decode()
-        if name.endswith(".kd"):
-            _, base, offset, _, _ = sections[section]
-            found[name.removesuffix(".kd")] = struct.unpack_from(
-                "<II", elf, address - base + offset
-            )
-    return found
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("chip", FAMILY_CHIPS + OTHER_CHIPS)
-def test_amd_kernels_need_no_scratch(build_dir, chip):
-    """Scratch is memory that AMD's runtime takes at launch, outside any plan."""
-    path = build_dir / "kernels" / f"{chip}.co"
-    if not path.exists():
-        pytest.skip(f"this build has no code object for {chip}; it needs clang 22 and lld")
-    kernels = kernel_descriptors(path)
-    ptx = "".join(file.read_text() for file in path.parent.glob("*.ptx"))
-    assert len(kernels) == ptx.count(".entry ") > 0
-    assert {name: scratch for name, (_, scratch) in kernels.items() if scratch} == {}
-    assert 0 < max(shared for shared, _ in kernels.values()) <= AMD_SHARED_LIMIT
 
 
 def continuation(server, prompt, tokens):

@@ -12,6 +12,19 @@ static _Noreturn void undefined(const char *what) {
     abort();
 }
 
+static void compare_lanes(void *const operands[32]) {
+    bool same = true;
+    for (uint32_t lane = 0; lane < 32; lane++)
+        same = same && *(uint32_t *)operands[lane] == *(uint32_t *)operands[0];
+    for (uint32_t lane = 0; lane < 32; lane++)
+        *(uint32_t *)operands[lane] = same;
+}
+
+bool amd_is_uniform(uint32_t value) {
+    emulate_together(compare_lanes, &value);
+    return value;
+}
+
 uint32_t amd_perm(uint32_t high, uint32_t low, uint32_t selectors) {
     uint64_t bytes = (uint64_t)high << 32 | low;
     uint32_t out = 0;

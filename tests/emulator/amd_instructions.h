@@ -4,7 +4,10 @@
 #ifndef KEEL_TESTS_EMULATOR_AMD_INSTRUCTIONS_H
 #define KEEL_TESTS_EMULATOR_AMD_INSTRUCTIONS_H
 
+#include <stdbool.h>
 #include <stdint.h>
+
+bool amd_is_uniform(uint32_t value); /* over the warp, as a constant is */
 
 uint32_t amd_perm(uint32_t high, uint32_t low, uint32_t selectors);
 uint32_t amd_bpermute(uint32_t wave_lanes, uint32_t address, uint32_t value);

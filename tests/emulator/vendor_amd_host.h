@@ -30,7 +30,7 @@
 #define __builtin_nontemporal_load(p) (*(p))
 
 /* So that a shuffle goes the short way in some blocks, and the general way in others. */
-#define __builtin_constant_p(mask) (emulated_self.block[0] % 2 == 0)
+#define __builtin_constant_p(mask) (emulated_self.block[0] % 2 == 0 && amd_is_uniform(mask))
 #define __builtin_amdgcn_ds_bpermute(address, value)                                               \
     amd_bpermute(__builtin_amdgcn_wavefrontsize(), address, value)
 #define __builtin_amdgcn_update_dpp(old, value, control, rows, banks, bound) amd_dpp(value, control)

@@ -464,7 +464,7 @@ INLINE void attend(const attention_args *a, uint32_t depth, uint32_t keys, bool 
     }
 
 ATTEND_KERNELS(attend_64, 3, 64, 64, 2 * 64)
-ATTEND_KERNELS(attend_128, 2, 128, TILE_KEYS_128, 2 * 64)
+ATTEND_KERNELS(attend_128, 2, 128, TILE_KEYS_128, 2 * TILE_KEYS_128)
 ATTEND_KERNELS(attend_256, 2, 256, TILE_KEYS_128 / 2, ATTEND_QUERIES)
 ATTEND_KERNELS(attend_latent, 2, LATENT_SIZE, 16, LATENT_QUERIES + 16)
 

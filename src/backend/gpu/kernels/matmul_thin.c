@@ -141,6 +141,9 @@ INLINE void finish(const project_args *a, const work *w, const float *sums) {
 }
 
 EARLY_KERNEL(matmul_thin, MATMUL_THREADS, 2, project_args) {
+#ifdef NO_MATRIX_UNITS
+    __builtin_trap(); /* See CHOICE_NO_THIN. This spares the compiler the rest. */
+#endif
     SHARED float memory[WARPS * THIN_TOKENS * SUMS_STRIDE];
     provide_grids(&a, MATMUL_THREADS);
     if (a.runs)

@@ -14,14 +14,13 @@
 
 #include "backend/gpu/kernels/tile_layout.h"
 
+#define TILE_KEYS_128 32 /* keys of 128 values that attention has registers for at a time */
 #define TILE_LOOP UNROLL
 
 #ifdef __GFX11__
-#define TILE_KEYS_128 32 /* keys of 128 values that attention has registers for at a time */
 #define LANE_DEPTHS 16u
 #define WMMA __builtin_amdgcn_wmma_f32_16x16x16_f16_w32
 #else
-#define TILE_KEYS_128 64
 #define LANE_DEPTHS 8u
 #define WMMA __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12
 #endif

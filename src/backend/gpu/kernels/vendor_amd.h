@@ -133,6 +133,7 @@ INLINE void finish_tile(void) {
 #if defined(__GFX11__) || defined(__GFX12__)
 #include "backend/gpu/kernels/tile_wmma.h"
 #else
+#define NO_MATRIX_UNITS
 #include "backend/gpu/kernels/tile_dot.h"
 #endif
 
