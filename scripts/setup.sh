@@ -193,7 +193,7 @@ build | package | test | lint | fuzz | full) install_packages ;;
 *) die "unknown job '$job'; use package, test, lint, fuzz, full, or none to build" ;;
 esac
 [ "$job" = build ] || [ "$job" = package ] || install_python_packages requirements.txt
-[ "$job" = build ] || scripts/setup-vulkan.sh
+[ "$job" = build ] || [ "$job" = fuzz ] || scripts/setup-vulkan.sh
 [ "$job" = build ] || unpack_nginx
 [ "$job" != lint ] || install_python_packages requirements-lint.txt
 [ "$job" != full ] || install_python_packages requirements-full.txt

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from fuzz_seeds import TARGETS, environment, prepare
 
+VERDICTS = {0: "clean", 72: "interrupted"}  # by libFuzzer's exit status
 MEMORY_FOLDER = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
 
@@ -54,7 +55,7 @@ def fuzz(name, options):
             used = supervise(process, options.seconds)
     output = (kept / "log").read_text(errors="replace")
     runs = re.findall(r"number_of_executed_units: (\d+)", output) or ["?"]
-    verdict = "clean" if process.returncode == 0 else f"FAILED, see {kept / 'log'}"
+    verdict = VERDICTS.get(process.returncode, f"FAILED, see {kept / 'log'}")
     line = f"{name}: {time.monotonic() - started:.0f} s, {used:.0f} s of processor time, "
     line += f"{runs[-1]} inputs: {verdict}"
     print(line, flush=True)

@@ -15,9 +15,6 @@
 #define MAX_FILE_BYTES (256 * GIB)
 #define MAX_RUN_BYTES (8 * MIB)
 
-size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most) __attribute__((weak));
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed);
-
 static uint32_t edge_value(uint32_t old, rng *random) {
     uint32_t power = 1u << rng_below(random, 32);
     const uint32_t values[] = {0,     1,         old - 1,    old + 1,    old / 2,   old * 2,

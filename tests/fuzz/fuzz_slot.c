@@ -12,9 +12,8 @@
 
 static engine *hybrid, *windowed;
 
-/* LeakSanitizer's hook. An open engine has pointers in mapped memory, where it does not look. */
-int engines_are_open(void) __asm__("__lsan_is_turned_off");
-int engines_are_open(void) {
+/* An open engine has pointers in mapped memory, where LeakSanitizer does not look. */
+int sanitizer_ignores_leaks(void) {
     return hybrid != NULL;
 }
 

@@ -27,8 +27,9 @@ static void splice(input *into, const input *from, rng *random) {
 
 /* Binary formats survive only a change that moves nothing. */
 static void change_a_byte(input *changed, rng *random) {
-    if (changed->size)
-        changed->bytes[rng_below(random, changed->size)] ^= 1u << rng_below(random, 8);
+    uint32_t at = rng_below(random, changed->size);
+    if (at < MAX_BYTES)
+        changed->bytes[at] ^= 1u << rng_below(random, 8);
 }
 
 /* On a copy of the exact size, so that ASan sees a read past its end. */
