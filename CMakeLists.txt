@@ -53,6 +53,7 @@ include(cmake/page.cmake)
 include(cmake/cpu.cmake)
 include(cmake/gpu.cmake)
 include(cmake/vulkan.cmake)
+include(cmake/mpi.cmake)
 include(cmake/program.cmake)
 include(cmake/install.cmake)
 

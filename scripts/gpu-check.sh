@@ -2,7 +2,7 @@
 # Checks keel on this machine's GPUs: every kernel against the reference, every architecture against
 # its recorded logits, the real model against the CPU and transformers, and memory against the plan.
 #
-#   [DEVICES="CUDA0 Vulkan0"] scripts/gpu-check.sh [PYTEST_ARGUMENTS]
+#   [DEVICES="CUDA0 Vulkan0"] [SPLITS="CUDA0,Vulkan0 CUDA0,CUDA0"] scripts/gpu-check.sh [PYTEST_ARGUMENTS]
 #
 # With KEEL_BUILD set it builds and installs nothing, and uses that build with python3's packages.
 set -eu
@@ -35,4 +35,11 @@ for device in $devices; do
         -k "$device or gpu_memory or answers_as_on_the_cpu" "$@" \
         tests/e2e/test_gpu.py tests/e2e/test_architectures.py tests/e2e/test_famil*.py \
         tests/e2e/test_real_model.py tests/e2e/test_slots.py
+done
+
+# Two stages, for which one card is enough: through its first driver twice, and through two drivers.
+first=$(echo "$devices" | xargs | cut -d ' ' -f 1)
+for split in ${SPLITS-$(for device in $devices; do echo "$first,$device"; done)}; do
+    KEEL_TEST_DEVICE=${split%%,*} KEEL_TEST_SPLIT=$split "$python" -m pytest -m '' \
+        -k real_stages "$@" tests/e2e/test_gpus.py
 done

@@ -23,6 +23,10 @@ foreach(source ${programs})
   endif()
 endforeach()
 
+# Compiled here, wire.c is as in a build without Open MPI, and comes before the library's.
+add_executable(logits_without_mpi drivers/logits.c ${PROJECT_SOURCE_DIR}/src/ranks/wire.c)
+target_link_libraries(logits_without_mpi PRIVATE keel_core)
+
 add_subdirectory(emulator)
 add_subdirectory(faults)
 add_subdirectory(fuzz)

@@ -8,9 +8,18 @@
 
 static log_level threshold = LOG_INFO;
 static FILE *copy;
+static const char *speaker = "";
 
 void log_set_level(log_level level) {
     threshold = level;
+}
+
+log_level log_get_level(void) {
+    return threshold;
+}
+
+void log_set_speaker(const char *words) {
+    speaker = words;
 }
 
 status log_copy_to_file(const char *path, diag *d) {
@@ -38,9 +47,9 @@ void log_line(log_level level, const char *format, ...) {
         prefix = "error: ";
     else if (level == LOG_WARN)
         prefix = "warning: ";
-    fprintf(stderr, "%s%s\n", prefix, text);
+    fprintf(stderr, "%s%s%s\n", prefix, speaker, text);
     if (copy) {
-        fprintf(copy, "%s%s\n", prefix, text);
+        fprintf(copy, "%s%s%s\n", prefix, speaker, text);
         fflush(copy);
     }
 }

@@ -6,10 +6,12 @@
 
 typedef enum { LOG_OFF, LOG_ERROR, LOG_WARN, LOG_INFO, LOG_DEBUG } log_level;
 
-/* Both are for start-up, before other threads exist. */
+/* These are for start-up, before other threads exist. */
 void log_set_level(log_level level);
+void log_set_speaker(const char *words); /* that begin every line; borrowed */
 MUST_USE status log_copy_to_file(const char *path, diag *d);
 
+log_level log_get_level(void);
 bool log_enabled(log_level level);
 void log_line(log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
 

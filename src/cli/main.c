@@ -4,6 +4,8 @@
 #include "base/watchdog.h"
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/ranks.h"
+#include "ranks/ranks.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -72,7 +74,7 @@ static int report_failure(const diag *d) {
 
 /* Anything tidier would wait for the call that is stuck. */
 static void end_stalled(const diag *d) {
-    _exit(report_failure(d));
+    _exit(d ? report_failure(d) : 1);
 }
 
 static status execute(const command *c, settings *s, diag *d) {
@@ -87,15 +89,18 @@ static status execute(const command *c, settings *s, diag *d) {
     } else if (s->list_cache) {
         TRY(print_cache(s->memory, d));
     } else {
-        if (s->log_file)
-            TRY(log_copy_to_file(s->log_file, d));
-        if (s->config_file)
-            log_info("using config file: %s", s->config_file);
-        TRY(c->run(s, d));
+        TRY(run_on_ranks(c, s, end_stalled, d));
     }
     if (fflush(stdout) != 0 || ferror(stdout))
         return fail(d, ERR_IO, "cannot write to stdout: %s; send it elsewhere", strerror(errno));
     return OK;
+}
+
+/* Under mpirun, rank 0 prints the one error, whichever rank had it. */
+static int conclude(status result, const diag *d) {
+    int exit_code = result != OK && ranks_self() == 0 ? report_failure(d) : 0;
+    diag left;
+    return ranks_leave(result == OK ? NULL : d, &left) == OK ? exit_code : report_failure(&left);
 }
 
 static int start(const command *c, bool as_link, int argc, char *const *argv) {
@@ -110,7 +115,7 @@ static int start(const command *c, bool as_link, int argc, char *const *argv) {
     if (settings_parse(&s, argc, argv, &d) != OK)
         fprintf(stderr, "%s\n", d.text);
     else
-        exit_code = execute(c, &s, &d) == OK ? 0 : report_failure(&d);
+        exit_code = conclude(execute(c, &s, &d), &d);
     arena_destroy(&memory);
     return exit_code;
 }

@@ -3,6 +3,7 @@
 #include "cli/load.h"
 #include "cli/offers.h"
 #include "format/shard_name.h"
+#include "ranks/ranks.h"
 #include "server/router/routed.h"
 
 #include <signal.h>
@@ -177,6 +178,7 @@ static status serve_router(const settings *s, diag *d) {
 
 static status serve(settings *s, diag *d) {
     handle_signals();
+    ranks_heed(&stopping);
     if (!s->model && !s->hub.repo && !is_routed())
         return serve_router(s, d);
     char path[PATH_MAX];

@@ -4,6 +4,12 @@
 
 #include "engine/scheduler.h"
 
+/* What a rank other than 0 needs to move pages and states. */
+typedef struct {
+    item_part *parts; /* by buffer id */
+    uint8_t *portable, *native;
+} follower_memory;
+
 /* All that the engine itself keeps on the host. One function counts it and carves it. */
 typedef struct {
     step *step;
@@ -12,6 +18,7 @@ typedef struct {
     uint32_t logit_rows;
     model_cache cache; /* engine_eval uses the first slot */
     scheduler scheduler;
+    follower_memory follower;
 } host_memory;
 
 typedef struct {
@@ -23,6 +30,14 @@ typedef struct {
     chosen_gpu items[PLAN_MAX_GPUS];
     uint32_t count;
 } gpu_list;
+
+/* Under mpirun: this rank's layers, as plan_request has them. Zeros mean the whole model. */
+typedef struct {
+    uint32_t first_layer, end_layer;
+    plan_peer peers[PLAN_MAX_RANKS - 1];
+    uint32_t n_peers;
+    uint32_t most_context; /* that the peers can hold */
+} model_part;
 
 struct engine {
     engine_options options;
@@ -39,6 +54,8 @@ struct engine {
     uint64_t extra_reserve_bytes[PLAN_MAX_GPUS]; /* by position: what a driver was seen to take
                                                     beyond its reserve */
     bool rules_were_tried;
+    model_part part;
+    memory_plan peer_plans[PLAN_MAX_RANKS - 1];
 };
 
 typedef struct {
@@ -51,6 +68,27 @@ MUST_USE status engine_plan_on(const device_choices *devices, const engine_optio
                                memory_plan *out, diag *d);
 MUST_USE status engine_open_on(const device_choices *devices, const engine_options *options,
                                engine **opened, diag *d);
+
+/* The steps of opening, which follower.c takes one at a time. Setting up plans and takes the
+ * memory; giving back undoes all but the reading of the header. */
+MUST_USE status engine_read_header(engine *e, diag *d);
+MUST_USE status choose_machine(const engine_options *o, bool open, device_choices *found, diag *d);
+MUST_USE status engine_set_up(engine *e, const device_choices *devices, diag *d);
+MUST_USE status engine_load_weights(engine *e, diag *d);
+void engine_give_back(engine *e);
+
+/* leader.c */
+
+/* As place_model, once the other ranks, if this is rank 0 of several, have their layers. */
+MUST_USE status place_on_ranks(engine *e, const device_choices *devices, bool open, diag *d);
+MUST_USE status load_on_ranks(const engine *e, diag *d); /* pipeline_wait waits for them */
+void add_peer_usage(const engine *e, memory_plan *out);
+void measure_peers(const engine *e, uint64_t peak_bytes[ENGINE_MAX_DEVICES]);
+void log_peers(const engine *e);
+
+/* follower.c */
+
+void follower_carve(const engine *e, const plan_shape *shape, carver *c, follower_memory *m);
 
 /* host_memory.c */
 
@@ -86,6 +124,14 @@ double gpu_share_at(const placement_options *o, uint32_t position);
 
 /* Makes e->plan for these devices, in place of any that it had. */
 MUST_USE status plan_on(engine *e, const device_info *host, const gpu_list *gpus, diag *d);
+
+plan_request request_without_devices(const engine *e);
+
+/* plan_make_offer and plan_ranks, for this engine. */
+MUST_USE status offer_room(const engine *e, const device_choices *devices, plan_offer *offer,
+                           diag *d);
+MUST_USE status cut_for_ranks(const engine *e, const device_choices *devices,
+                              const plan_offer *offers, uint32_t *ends, diag *d);
 
 /* tensor_rules.c */
 
@@ -130,6 +176,9 @@ MUST_USE status find_candidates(const engine_options *options, const device_choi
                                 device_bits failed, candidates *out, diag *d);
 
 /* spreading.c */
+
+/* The candidates that -sm and -ts allow. */
+gpu_list usable_gpus(const engine_options *o, const candidates *c);
 
 /* Chooses devices and makes e->plan. With `open`, a plan that does not fit is an error, and the
  * pipeline is opened. */

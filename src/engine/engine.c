@@ -5,6 +5,7 @@
 #include "base/host.h"
 #include "base/log.h"
 #include "engine/loader.h"
+#include "ranks/ranks.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -29,7 +30,7 @@ engine_options engine_default_options(void) {
                             .margin_bytes = GIB};
 }
 
-static status read_header(engine *e, diag *d) {
+status engine_read_header(engine *e, diag *d) {
     TRY(gguf_open(e->options.model_path, &e->file, d));
     gguf_override(e->file, e->options.overrides);
     TRY(model_build(e->file, &e->options.rope, &e->model, d));
@@ -88,7 +89,7 @@ static status rehearse(engine *e, diag *d) {
 }
 
 static status set_up(engine *e, const device_choices *devices, diag *d) {
-    TRY(place_model(e, devices, true, d));
+    TRY(place_on_ranks(e, devices, true, d));
     fill_info(e);
     log_summary(e);
     TRY(take_memory(e, d));
@@ -117,13 +118,18 @@ static bool note_excesses(engine *e) {
     return any;
 }
 
+void engine_give_back(engine *e) {
+    pipeline_close(&e->pipeline);
+    carver_free(&e->memory);
+    plan_free(&e->plan);
+}
+
 /* A driver's share is only an estimate until it has run, so a cap may call for a second plan. */
-static status set_up_within_cap(engine *e, const device_choices *devices, diag *d) {
+status engine_set_up(engine *e, const device_choices *devices, diag *d) {
     TRY(set_up(e, devices, d));
     if (!note_excesses(e))
         return OK;
-    pipeline_close(&e->pipeline);
-    carver_free(&e->memory);
+    engine_give_back(e);
     TRY(set_up(e, devices, d));
     for (uint32_t i = 0; i < e->plan.n_gpus; i++) {
         if (excess_over_plan(e, i) > 0)
@@ -135,10 +141,15 @@ static status set_up_within_cap(engine *e, const device_choices *devices, diag *
     return OK;
 }
 
+status engine_load_weights(engine *e, diag *d) {
+    TRY(load_on_ranks(e, d));
+    return load_weights(&e->pipeline, &e->model, e->options.loading, e->options.cancel, d);
+}
+
 static status load(engine *e, const device_choices *devices, diag *d) {
     uint64_t started = clock_now();
-    TRY(set_up_within_cap(e, devices, d));
-    TRY(load_weights(&e->pipeline, &e->model, e->options.loading, e->options.cancel, d));
+    TRY(engine_set_up(e, devices, d));
+    TRY(engine_load_weights(e, d));
     TRY(pipeline_run(&e->pipeline, trial_step(e, &(token_id){0}, 1), e->host.logits, d));
     pipeline_lock(&e->pipeline);
     engine_measure(e, (uint64_t[ENGINE_MAX_DEVICES]){0});
@@ -152,19 +163,21 @@ static status load(engine *e, const device_choices *devices, diag *d) {
     return OK;
 }
 
+status choose_machine(const engine_options *o, bool open, device_choices *found, diag *d) {
+    bool is_elsewhere = o->placement.machine.described && !open;
+    return is_elsewhere ? describe_machine(o, found, d) : find_devices(o, found, d);
+}
+
 static status prepare(engine *e, const device_choices *devices, bool open, diag *d) {
-    TRY(read_header(e, d)); /* first, so that a bad file is named without waiting for a driver */
+    TRY(engine_read_header(e, d)); /* first, so that a bad file is named at once */
     device_choices found;
-    if (!devices && e->options.placement.machine.described && !open) {
-        TRY(describe_machine(&e->options, &found, d));
-        devices = &found;
-    } else if (!devices) {
-        TRY(find_devices(&e->options, &found, d));
+    if (!devices) {
+        TRY(choose_machine(&e->options, open, &found, d));
         devices = &found;
     }
     if (open)
         return load(e, devices, d);
-    TRY(place_model(e, devices, false, d));
+    TRY(place_on_ranks(e, devices, false, d));
     fill_info(e);
     if (e->plan.fits)
         log_placement(e);
@@ -230,9 +243,7 @@ void engine_close(engine *e) {
     if (!e)
         return;
     scheduler_stop(&e->host.scheduler);
-    pipeline_close(&e->pipeline);
-    carver_free(&e->memory);
-    plan_free(&e->plan);
+    engine_give_back(e);
     tokenizer_free(e->tokenizer);
     model_free(&e->model);
     gguf_close(e->draft_file);
@@ -251,6 +262,7 @@ void engine_measure(engine *e, uint64_t peak_bytes[ENGINE_MAX_DEVICES]) {
             peak_bytes[find_usage(shown, e->plan.devices[i].info.name)] =
                 pipeline_gpu_peak(&e->pipeline, i);
     }
+    measure_peers(e, peak_bytes);
     peak_bytes[shown->n_devices - 1] = host_peak_bytes();
 }
 
@@ -267,5 +279,6 @@ void engine_shut_down(engine *e) {
 }
 
 status engine_health(engine *e, diag *d) {
+    TRY(ranks_health(d));
     return e->options.max_jobs > 0 ? jobs_health(&e->host.scheduler, d) : OK;
 }

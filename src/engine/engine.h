@@ -105,6 +105,10 @@ uint32_t engine_devices(device_usage found[ENGINE_MAX_DEVICES]);
 /* Reads the header alone. A model that does not fit gives OK, and a plan that says so. */
 MUST_USE status engine_plan(const engine_options *options, memory_plan *out, diag *d);
 
+/* Under mpirun, for every rank but 0: holds layers for the engines that rank 0 plans and opens,
+ * until the job ends. That end is ERR_CANCELLED if all went well. */
+MUST_USE status engine_follow(const engine_options *options, diag *d);
+
 typedef struct engine engine;
 
 MUST_USE status engine_open(const engine_options *options, engine **e, diag *d);

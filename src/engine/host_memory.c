@@ -2,6 +2,7 @@
 #include "engine/core.h"
 
 #include "engine/loader.h"
+#include "ranks/ranks.h"
 
 /* Code, libraries, stacks and the C library's own heaps. */
 #define PROGRAM_BYTES (24 * MIB)
@@ -12,6 +13,8 @@ void carve_host_memory(const engine *e, const plan_shape *shape, carver *c, host
     host->logits = carve(c, host->logit_rows, (uint64_t)e->model.n_vocab * sizeof(float));
     host->leaders = carve(c, host->logit_rows, sizeof(row_leaders));
     cache_carve(&host->cache, c, shape);
+    if (ranks_self() > 0)
+        follower_carve(e, shape, c, &host->follower);
     if (e->options.max_jobs == 0)
         return;
     host->scheduler = (scheduler){.tokenizer = e->tokenizer,
@@ -37,6 +40,7 @@ uint64_t host_memory_bytes(const void *caller, const plan_shape *shape) {
                      tokenizer_describe(e->tokenizer)->host_bytes + loader_host_bytes(&e->model);
     if (e->draft_file)
         fixed += gguf_host_bytes(e->draft_file);
+    fixed += ranks_host_bytes();
     if (e->options.caller_context_bytes)
         fixed += e->options.caller_context_bytes(shape->slot_context);
     return sat_add(sat_add(fixed, counter.used), e->options.caller_bytes);

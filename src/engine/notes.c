@@ -19,7 +19,7 @@ static void note_apu_limit(const engine *e) {
 }
 
 static void note_fitting(const engine *e) {
-    const memory_plan *p = &e->info.plan;
+    const plan_shape *p = &e->plan.shape;
     const engine_options *o = &e->options;
     uint32_t wanted = o->context ? o->context : e->model.trained_context;
     if (p->context < wanted)
@@ -29,14 +29,14 @@ static void note_fitting(const engine *e) {
     const char *gpu = e->plan.n_gpus > 1 ? "the GPUs" : e->plan.devices[PLAN_GPU].info.name;
     uint32_t expert_layers = e->plan.shape.host_expert_layers;
     bool spills_experts = !o->placement.fixed_experts && expert_layers > 0 && p->gpu_layers > 0;
-    bool spills_layers = *gpu && o->gpu_layers < 0 && p->gpu_layers < p->layers;
+    bool spills_layers = *gpu && o->gpu_layers < 0 && p->gpu_layers < e->plan.layers;
     if (spills_experts)
         log_warn("the experts of %u layers do not fit on %s and stay on the CPU, as with "
                  "--n-cpu-moe %u, which is slower; " MAKES_ROOM,
                  expert_layers, gpu, expert_layers);
     if (spills_layers)
         log_warn("%u layers do not fit on %s and run on the CPU, which is slower; " MAKES_ROOM,
-                 p->layers - p->gpu_layers, gpu);
+                 e->plan.layers - p->gpu_layers, gpu);
     if (spills_experts || spills_layers)
         note_apu_limit(e);
 }
@@ -50,18 +50,18 @@ static bool any_discrete(const plan *p) {
 }
 
 static void note_flags(const engine *e) {
-    const memory_plan *p = &e->info.plan;
+    const plan_shape *p = &e->plan.shape;
     const placement_options *o = &e->options.placement;
     const device_info *gpu = &e->plan.devices[e->plan.first_gpu].info;
-    if (e->options.gpu_layers >= 0 && p->gpu_layers < p->layers)
+    if (e->options.gpu_layers >= 0 && p->gpu_layers < e->plan.layers)
         log_warn("-ngl %u costs speed: %u layers run on the CPU; without it, keel offloads all "
                  "that fit",
-                 p->gpu_layers, p->layers - p->gpu_layers);
-    if (o->fixed_experts && e->plan.shape.host_expert_layers > 0)
+                 p->gpu_layers, e->plan.layers - p->gpu_layers);
+    if (o->fixed_experts && p->host_expert_layers > 0)
         log_warn("%s costs speed: the experts of %u layers run on the CPU; without it, keel "
                  "moves only those that do not fit",
                  o->host_expert_layers == ALL_LAYERS ? "--cpu-moe" : "--n-cpu-moe",
-                 e->plan.shape.host_expert_layers);
+                 p->host_expert_layers);
     if (e->plan.ruled_ops > 0)
         log_warn("-ot costs speed: it puts %u of the model's %u ops on the CPU", e->plan.ruled_ops,
                  e->plan.program.n_ops);
@@ -131,6 +131,7 @@ static void note_gpus(const plan *p) {
 }
 
 void log_placement(const engine *e) {
+    log_peers(e);
     note_fitting(e);
     note_cache(e);
     if (!e->plan.devices[e->plan.first_gpu].used)

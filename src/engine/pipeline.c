@@ -135,6 +135,11 @@ status pipeline_run(pipeline *p, const step *s, float *logits, diag *d) {
     return result;
 }
 
+status pipeline_run_part(pipeline *p, const step *s, diag *d) {
+    TRY(queue_stages(p, stages_for(p->plan, s), s, d));
+    return p->copying ? pipeline_wait(p, d) : OK;
+}
+
 static runner *last_runner(const pipeline *p, const step *s) {
     return p->runners[stages_for(p->plan, s).end - 1];
 }

@@ -72,6 +72,9 @@ typedef struct {
 /* Runs a step of the draft network, and waits for it. */
 MUST_USE status pipeline_draft(pipeline *p, const step *s, const draft_ports *ports, diag *d);
 
+/* For a plan without the head. When it returns, the host has all that later layers need. */
+MUST_USE status pipeline_run_part(pipeline *p, const step *s, diag *d);
+
 /* Sleeps until every step so far is done. */
 MUST_USE status pipeline_wait(pipeline *p, diag *d);
 

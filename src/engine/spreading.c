@@ -3,19 +3,20 @@
 
 #include "base/log.h"
 
-/* Those that -ts gives a share, or all if it gives none. */
-static gpu_list with_shares(const placement_options *o, const gpu_list *all, bool *any) {
-    gpu_list some = {0};
-    for (const chosen_gpu *gpu = all->items; gpu < all->items + all->count; gpu++) {
-        if (gpu_share_at(o, gpu->position) > 0)
-            some.items[some.count++] = *gpu;
-    }
-    *any = some.count > 0;
-    return *any ? some : *all;
-}
-
 static gpu_list alone(const candidates *c, uint32_t index) {
     return (gpu_list){{c->gpus.items[index]}, 1};
+}
+
+/* If -ts gives none of them a share, it was meant for another machine. */
+gpu_list usable_gpus(const engine_options *o, const candidates *c) {
+    if (c->gpus.count > 1 && o->placement.split == SPLIT_NEVER)
+        return alone(c, c->main);
+    gpu_list some = {0};
+    for (const chosen_gpu *gpu = c->gpus.items; gpu < c->gpus.items + c->gpus.count; gpu++) {
+        if (gpu_share_at(&o->placement, gpu->position) > 0)
+            some.items[some.count++] = *gpu;
+    }
+    return some.count > 0 ? some : c->gpus;
 }
 
 static bool holds_as_much(const plan *p, const plan_shape *other) {
@@ -42,15 +43,11 @@ static status plan_on_few(engine *e, const candidates *c, gpu_list *used, diag *
 
 static status plan_on_candidates(engine *e, const candidates *c, gpu_list *used, diag *d) {
     const placement_options *o = &e->options.placement;
-    bool has_shares = false;
-    *used = with_shares(o, &c->gpus, &has_shares);
-    bool told_to_spread = has_shares || o->split == SPLIT_ALWAYS || (c->named && c->main == 0) ||
-                          rules_name_a_gpu(o->tensor_rules);
-    if (c->gpus.count > 1 && o->split == SPLIT_NEVER)
-        *used = alone(c, c->main);
-    else if (c->gpus.count > 1 && !told_to_spread)
-        return plan_on_few(e, c, used, d);
-    return plan_on(e, c->host, used, d);
+    *used = usable_gpus(&e->options, c);
+    bool has_choice = used->count > 1 && o->split == SPLIT_IF_BETTER &&
+                      gpu_share_at(o, used->items[0].position) == 0 && (!c->named || c->main > 0) &&
+                      !rules_name_a_gpu(o->tensor_rules);
+    return has_choice ? plan_on_few(e, c, used, d) : plan_on(e, c->host, used, d);
 }
 
 static status open_plan(engine *e, diag *d) {

@@ -2,6 +2,7 @@
 #include "engine/core.h"
 
 #include "base/log.h"
+#include "ranks/ranks.h"
 
 #include <stdio.h>
 
@@ -49,7 +50,8 @@ static void add_device(memory_plan *out, const plan_device *dev, const char *nam
     usage->runtime_bytes = sat_add(usage->runtime_bytes, dev->runtime_bytes);
 }
 
-static void fill_plan(const plan *p, memory_plan *out) {
+static void fill_plan(const engine *e, memory_plan *out) {
+    const plan *p = &e->plan;
     *out = (memory_plan){.fits = p->fits,
                          .refusal = p->refusal,
                          .context = p->shape.context,
@@ -65,6 +67,7 @@ static void fill_plan(const plan *p, memory_plan *out) {
     }
     if (out->n_devices > 0)
         out->host_expert_layers = p->devices[PLAN_HOST].expert_layers;
+    add_peer_usage(e, out);
     add_device(out, &p->devices[PLAN_HOST], "CPU");
 }
 
@@ -111,7 +114,7 @@ void fill_info(engine *e) {
     }
     for (uint32_t i = 0; i < p->n_main_ops; i++)
         count_reads(p, &p->program.ops[i], info);
-    fill_plan(p, &info->plan);
+    fill_plan(e, &info->plan);
     info->plan.reuse = reuse_describe(e);
     info->plan.drafts = drafts_describe(e);
 }
@@ -133,6 +136,10 @@ static void log_model_notes(const engine *e) {
 }
 
 void log_summary(const engine *e) {
+    if (ranks_self() > 0) { /* Rank 0 gives the figures of all. */
+        log_placement(e);
+        return;
+    }
     const memory_plan *p = &e->info.plan;
     log_info("model: %s, %u layers, %.1f M parameters, %.1f MiB", e->info.architecture,
              e->model.layers, (double)e->info.n_params / 1e6, mib(e->info.model_bytes));

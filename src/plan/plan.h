@@ -44,9 +44,9 @@ uint32_t plan_chunk(const plan_shape *shape, uint64_t scores, uint32_t depth);
 
 /* A plan's devices, by number: the GPUs of this host, the host, and other ranks. */
 enum {
-    PLAN_GPU,
+    PLAN_GPU = 0,
     PLAN_HOST = PLAN_MAX_GPUS,
-    PLAN_PEER,
+    PLAN_PEER = PLAN_HOST + 1,
     PLAN_DEVICES = PLAN_PEER + PLAN_MAX_RANKS - 1,
 };
 #define PLAN_ANY_DEVICE PLAN_DEVICES

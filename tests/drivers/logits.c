@@ -1,9 +1,11 @@
 /* logits MODEL DEVICE CACHE_TYPE BATCH CHUNK THREADS [PLACEMENT FLAGS]
  * CACHE_TYPE is one type, or KEYS/VALUES.
  * Reads token ids from stdin and writes every position's logits to stdout, all as 32-bit words.
- * The engine takes steps of at most BATCH tokens, and is given CHUNK tokens at a time. */
+ * The engine takes steps of at most BATCH tokens, and is given CHUNK tokens at a time.
+ * Under mpirun, rank 0 does that and the others follow. */
 #include "cli/settings.h"
 #include "engine/engine.h"
+#include "ranks/ranks.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -74,11 +76,18 @@ static status write_logits(engine *e, const token_id *tokens, uint32_t n, uint32
     return OK;
 }
 
+static void give_up(const diag *d) {
+    (void)d;
+    _Exit(1);
+}
+
 static status run(int argc, char **argv, arena *memory, diag *d) {
     if (argc < FIXED_ARGUMENTS)
         return fail(d, ERR_INPUT, "usage: logits MODEL DEVICE CACHE_TYPE BATCH CHUNK THREADS");
     static token_id tokens[MAX_POSITIONS + 1];
-    uint32_t n = (uint32_t)fread(tokens, sizeof *tokens, COUNT(tokens), stdin);
+    TRY(ranks_join("logits", give_up, d));
+    bool follows = ranks_self() > 0;
+    uint32_t n = follows ? 1 : (uint32_t)fread(tokens, sizeof *tokens, COUNT(tokens), stdin);
     if (n == 0 || n > MAX_POSITIONS)
         return fail(d, ERR_INPUT, "give from 1 to %d token ids on stdin", MAX_POSITIONS);
     engine_options options;
@@ -86,6 +95,8 @@ static status run(int argc, char **argv, arena *memory, diag *d) {
     bool placed = argc > FIXED_ARGUMENTS;
     if (placed)
         TRY(read_placement(argc - FIXED_ARGUMENTS, argv + FIXED_ARGUMENTS, memory, &options, d));
+    if (follows)
+        return engine_follow(&options, d);
     engine *e;
     TRY(engine_open(&options, &e, d));
     status result = placed ? OK : check_placement(&engine_describe(e)->plan, options.device, d);
@@ -102,8 +113,9 @@ int main(int argc, char **argv) {
     if (result == OK)
         result = run(argc, argv, &memory, &d);
     arena_destroy(&memory);
-    if (result == OK)
-        return 0;
-    fprintf(stderr, "error: %s\n", d.text);
-    return 1;
+    bool failed = result != OK && ranks_self() == 0;
+    if (failed)
+        fprintf(stderr, "error: %s\n", d.text);
+    diag left;
+    return ranks_leave(result == OK ? NULL : &d, &left) != OK || failed;
 }

@@ -24,11 +24,12 @@ def keel_logits(
     threads=2,
     env=None,
     flags=(),
+    launcher=(),
 ):
     """A row for each token. The engine gets `chunk` tokens at a time, in steps of `batch`."""
     argv = [build_dir / "tests/logits", model, device, cache, batch, chunk, threads, *flags]
     done = subprocess.run(
-        [str(part) for part in argv],
+        [str(part) for part in (*launcher, *argv)],
         input=np.asarray(tokens, np.int32).tobytes(),
         env=os.environ | (env or {}),
         capture_output=True,

@@ -22,6 +22,7 @@ FOLDERS = [
     "model",
     "backend",
     "format",
+    "ranks",
     "base",
 ]
 ENGINE_HEADER = Path("engine/engine.h")
