@@ -14,24 +14,11 @@ get_matrices() {
             shaderc mesa-lavapipe vulkan-validation-layers >/dev/null
 }
 
-get_radv() (
-    # shellcheck disable=SC2016 # apt fills in the field
-    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Codename: bookworm' | head -n 1)
-    [ -n "$mirror" ] || return 1
-    work=$(mktemp -d)
-    trap 'rm -rf "$work"' EXIT
-    mkdir -p "$work/lists/partial"
-    keys=/usr/share/keyrings/debian-archive-keyring.gpg
-    echo "deb [signed-by=$keys] $mirror bookworm-backports main" >"$work/sources.list"
-    set -- -qq -o "Dir::Etc::SourceList=$work/sources.list" -o Dir::Etc::SourceParts=/dev/null \
-        -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o APT::Sandbox::User="$(id -un)"
-    apt-get "$@" update || return 1
-    (cd "$work" && apt-get "$@" download -t bookworm-backports mesa-vulkan-drivers libdrm2 \
-        libdrm-amdgpu1) || return 1
-    for package in "$work"/*.deb; do
-        dpkg -x "$package" .vulkan/radv
-    done
-)
+get_radv() {
+    grep -qx VERSION_CODENAME=bookworm /etc/os-release &&
+        scripts/unpack-debian.sh bookworm-backports .vulkan/radv mesa-vulkan-drivers libdrm2 \
+            libdrm-amdgpu1
+}
 
 mkdir -p .vulkan
 [ -e .vulkan/matrices/bin/glslc ] || get_matrices || echo "setup: going on without .vulkan/matrices" >&2

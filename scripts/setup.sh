@@ -6,7 +6,7 @@
 #   scripts/setup.sh test    to build and test: adds .venv
 #   scripts/setup.sh lint    as test, with the linters
 #   scripts/setup.sh fuzz    as test, with libFuzzer
-#   scripts/setup.sh full    as test, with torch, transformers and Chromium
+#   scripts/setup.sh full    as test, with torch, transformers, Chromium and AMD's HIP
 #
 # It looks for the tools and libraries themselves, so it does not matter where they came from.
 # Optional packages add GPU back ends or their tests; going without them is never an error.
@@ -110,6 +110,7 @@ find_missing() {
     want mesa-vulkan-drivers has_vulkan_file icd.d lvp
     want vulkan-validationlayers has_vulkan_file explicit_layer.d khronos_validation
     [ "$job" != full ] || want chromium has_chromium
+    [ "$job" != full ] || want g++ command -v c++
     if [ "$job" = fuzz ]; then
         need clang-22 command -v clang-22
         need libclang-rt-22-dev has_libfuzzer
@@ -197,3 +198,4 @@ esac
 [ "$job" = build ] || unpack_nginx
 [ "$job" != lint ] || install_python_packages requirements-lint.txt
 [ "$job" != full ] || install_python_packages requirements-full.txt
+[ "$job" != full ] || scripts/setup-rocm.sh

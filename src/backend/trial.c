@@ -72,15 +72,6 @@ static status call_driver(const backend *b, child_work *work, void *data, size_t
 /* Does something through the driver that is in use, which is number `n`. */
 typedef status driver_work(const backend *b, uint32_t n, void *data, diag *d);
 
-static void warn_of_failures(uint32_t first, uint32_t passed) {
-    for (uint32_t n = first; n < passed; n++) {
-        const diag *why = &attempts[n].outcome;
-        if (attempts[n].path && why->code != OK && why->code != ERR_UNSUPPORTED)
-            log_warn("using %s instead of %s: %.*s", attempts[passed].path, attempts[n].path,
-                     (int)strcspn(why->text, ";"), why->text);
-    }
-}
-
 /* Goes on with the first driver from number `first` on that can do the work. If none can, the
  * error is the best one's, unless that merely saw no GPU. */
 static status with_any_driver(const backend *b, uint32_t first, driver_work *work, void *data,
@@ -94,7 +85,6 @@ static status with_any_driver(const backend *b, uint32_t first, driver_work *wor
         attempts[n].path = path;
         if (work(b, n, data, why) == OK) {
             *why = (diag){0};
-            warn_of_failures(first, n);
             return OK;
         }
         log_debug("%s: %s", path, why->text);
@@ -142,9 +132,19 @@ static status check_device(void *data, diag *d) {
     return check_known_answer(data, d);
 }
 
+static void warn_of_failures(uint32_t passed) {
+    for (uint32_t n = 0; n < passed; n++) {
+        const diag *why = &attempts[n].outcome;
+        if (attempts[n].path && why->code != OK && why->code != ERR_UNSUPPORTED)
+            log_warn("using %s instead of %s: %.*s", attempts[passed].path, attempts[n].path,
+                     (int)strcspn(why->text, ";"), why->text);
+    }
+}
+
 static status check_through(const backend *b, uint32_t n, void *data, diag *d) {
-    (void)n;
-    return call_driver(b, check_device, data, sizeof(device_info), d);
+    TRY(call_driver(b, check_device, data, sizeof(device_info), d));
+    warn_of_failures(n);
+    return OK;
 }
 
 status trial_run(const device_info *info, diag *d) {

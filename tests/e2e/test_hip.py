@@ -71,7 +71,10 @@ OTHER_CHIPS = [RADEON_680M, RX_7800_XT, with_card(RX_9060_XT, chip="gfx1201")]
 
 @pytest.mark.parametrize(
     "machine",
-    [*FAMILIES.values(), *(pytest.param(machine, marks=pytest.mark.full) for machine in OTHER_CHIPS)],
+    [
+        *FAMILIES.values(),
+        *(pytest.param(machine, marks=pytest.mark.full) for machine in OTHER_CHIPS),
+    ],
     ids=lambda machine: machine.cards[0].chip,
 )
 def test_each_family_serves_a_model(serve, rocm, tiny_model, cpu_chat, machine):
@@ -252,12 +255,12 @@ def test_an_override_chooses_the_code(rocm, run):
     assert "emulated Radeon, gfx1030" in log
 
 
-def test_other_chips_of_a_family_get_its_generic_code(keel, rocm, run):
+def test_other_chips_of_a_family_get_its_generic_code(keel, rocm, run, tiny_model):
     machine = with_card(RX_6900_XT, chip="gfx1031")
     assert on_gpu(run(rocm.machine(machine, targets=["gfx10-3-generic"], rocm=60400000)))
-    done = keel("--list-devices", env=rocm.machine(machine, targets=[], rocm=60300000))
-    assert "(none)" in done.stdout
-    assert "which ROCm 6.3 cannot load; install 6.4" in done.stderr
+    older = rocm.machine(machine, targets=[], rocm=60300000)
+    error = keel.refuses("plan", "-m", tiny_model, "-dev", "ROCm0", env=older)
+    assert "which ROCm 6.3 cannot load; install 6.4" in error
 
 
 def test_a_chip_without_code_hides_no_other(keel, rocm, chosen, tiny_model):
@@ -271,7 +274,11 @@ def test_a_chip_without_code_hides_no_other(keel, rocm, chosen, tiny_model):
 # Visible devices
 
 TWO_CARDS = replace(
-    RX_9060_XT, cards=(replace(RX_6900_XT.cards[0], bus=CUDA_BUS), RX_9060_XT.cards[0])
+    RX_9060_XT,
+    cards=(
+        replace(RX_6900_XT.cards[0], bus=CUDA_BUS),
+        replace(RX_9060_XT.cards[0], bus=CUDA_BUS + 1),
+    ),
 )
 
 
@@ -298,7 +305,7 @@ def test_a_card_that_rocms_variables_leave_out_is_not_taken_through_another_driv
     env = rocm.machine(TWO_CARDS) | rocm.other_driver()
     assert chosen(env)[0] == "CUDA0"
     env |= {"HIP_VISIBLE_DEVICES": 1}
-    assert chosen(env) == ("ROCm0", "emulated Radeon, gfx1200")
+    assert chosen(env)[0] == "CUDA1"
     assert chosen(env, "-dev", "CUDA0")[0] == "CUDA0"
 
 

@@ -51,7 +51,9 @@ def plan(keel, model):
 
 
 def listed_mib(keel, env):
-    found = re.search(r"ROCm0: .* \((\d+) MiB, (\d+) MiB free\)", keel("--list-devices", env=env).stdout)
+    found = re.search(
+        r"ROCm0: .* \((\d+) MiB, (\d+) MiB free\)", keel("--list-devices", env=env).stdout
+    )
     return int(found[1]), int(found[2])
 
 
@@ -74,7 +76,9 @@ BIG_CARVE_OUT = with_card(replace(STRIX_HALO_STOCK, ram=31 * GIB), vram=96 * GIB
         ),
         pytest.param(STRIX_HALO, {"mib": 2048, "apu_mib": 2048}, 2048, 2048 - 256, id="old-kernel"),
         pytest.param(BIG_CARVE_OUT, {}, 96 * 1024, 96 * 1024 - 256, id="carve-out"),
-        pytest.param(with_card(RX_9060_XT, vram_used=3 * GIB), {}, 16304, 16304 - 3072, id="desktop"),
+        pytest.param(
+            with_card(RX_9060_XT, vram_used=3 * GIB), {}, 16304, 16304 - 3072, id="desktop"
+        ),
     ],
 )
 def test_the_budget_is_one_pool(keel, rocm, machine, emulator, total, free):
@@ -135,7 +139,9 @@ def test_a_refusal_names_the_carve_out_if_rocm_has_nothing_else(rocm, plan):
 
 
 def test_a_cap_of_the_users_own_is_not_blamed_on_the_kernel(rocm, plan):
-    result = plan(rocm.machine(STRIX_HALO_STOCK), *ALL_ON_GPU, "--gpu-memory", "8G", "-dev", "ROCm0")
+    result = plan(
+        rocm.machine(STRIX_HALO_STOCK), *ALL_ON_GPU, "--gpu-memory", "8G", "-dev", "ROCm0"
+    )
     assert not result["fits"]
     assert "pages_limit" not in result["log"]
 
@@ -180,7 +186,7 @@ def test_a_full_card_is_fitted_or_refused_before_it_runs_out(keel, serve, rocm, 
     machine = with_card(RX_9060_XT, vram_used=others * MIB)
     flags = ["-m", model("qwen3.5-27b", 4), "-ctk", "q4_0", "-ctv", "q4_0", "-fitt", 0]
     env = rocm.machine(machine, others_mib=others)
-    error = keel.refuses("run", *flags, "-p", "Hi", "-c", 1 << 21, "-ngl", 99, env=env)
+    error = keel("plan", *flags, "-c", 1 << 21, "-ngl", 99, env=env, check=False).stderr
     assert f"where {16304 - others} MiB are free" in error
     context = re.search(r"use -c (\d+)", error)[1]
     _, mib = loaded_mib(serve, rocm, machine, *flags, "-c", context, "-ngl", 99, others_mib=others)

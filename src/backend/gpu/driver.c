@@ -9,10 +9,10 @@ bool driver_find(void *library, const char *symbol, void *field) {
     return function != NULL;
 }
 
-/* After one of these the context is dead, whichever call happened to report it: a bad address, the
- * GPU's watchdog, a fault in a kernel, a memory error. */
+/* After one of these the context is dead, whichever call happened to report it. */
 static bool means_lost(int result) {
-    return result == 700 || result == 702 || (result >= 714 && result <= 719) || result == 214;
+    return result == GPU_BAD_MEMORY || result == GPU_BAD_ADDRESS || result == GPU_TIMED_OUT ||
+           (result >= GPU_FIRST_KERNEL_FAULT && result <= GPU_LAST_KERNEL_FAULT);
 }
 
 status driver_check(const gpu_driver *driver, int result, const char *doing, diag *d) {
