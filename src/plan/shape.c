@@ -3,12 +3,18 @@
 
 #define CHUNK_STEP 32u /* a chunk that is cut short stays a multiple of this */
 /* The multiply-adds of one step's attention on a GPU: about a second's worth on a small one, whose
- * driver takes a longer step for a hang. */
+ * driver takes a longer step for a hang. A large one gets that much for each so many units. */
 #define STEP_ATTENTION_WORK ((uint64_t)1 << 42)
+#define UNITS_OF_A_SMALL_GPU 32u
 
 /* Sequences that do not share the cache each get a whole number of steps of it. */
 uint32_t context_unit(const plan_request *r) {
     return r->shared_context ? CONTEXT_STEP : CONTEXT_STEP * r->slots;
+}
+
+static uint32_t times_a_small_gpu(const plan_request *r, uint32_t home) {
+    uint32_t units = home - PLAN_GPU < r->n_gpus ? r->gpus[home - PLAN_GPU].info.units : 0;
+    return MAX(units / UNITS_OF_A_SMALL_GPU, 1);
 }
 
 /* What the ops ask of the shape. Windows are left out of the work: theirs does not grow. */
@@ -22,8 +28,10 @@ static void survey_ops(const planner *pl, plan_shape *s) {
             continue;
         const op_attention *a = &o->attention;
         s->window = MAX(s->window, a->window);
-        if (!a->window && home_of(p, pl->request, s, i) != PLAN_HOST)
-            score_work += (uint64_t)a->heads * (a->key_size + a->value_size);
+        uint32_t home = home_of(p, pl->request, s, i);
+        uint64_t work = (uint64_t)a->heads * (a->key_size + a->value_size);
+        if (!a->window && home != PLAN_HOST)
+            score_work += div_up(work, times_a_small_gpu(pl->request, home));
     }
     s->step_scores = score_work ? STEP_ATTENTION_WORK / score_work : UINT64_MAX;
 }

@@ -133,31 +133,35 @@ INLINE void multiply_all(weight_form form, const project_args *a, const work *w,
     }
 }
 
-INLINE float add_bias(const part_args *part, uint32_t row, float y) {
-    return part->bias ? y + part->bias[row] : y;
+/* The row of a lane's value `i` in a warp's tile `t`. If gated, the two tiles have the same. */
+INLINE uint32_t result_row(const project_args *a, const work *w, uint32_t t, uint32_t i) {
+    return matrix_row(a, w, warp_index() % warps_across(w) * 32 + t * 16) + tile_column(i);
 }
 
-/* Puts away one pair's results from a warp's two tiles. */
+/* Puts away one pair's results from a warp's two tiles. All loads come before the first store, or
+ * each would have to wait for the store before it. */
 INLINE void finish_pair(const project_args *a, const work *w, const tile_sum tiles[2],
                         uint32_t slot, uint32_t pair) {
     uint32_t rows = w->part->rows, base = w->run.matrix * rows;
-    uint32_t first = matrix_row(a, w, warp_index() % warps_across(w) * 32);
-    float scale = a->scales[pair / a->pairs_per_input];
+    bool gated = a->result == RESULT_GATED;
+    float scale = a->scales[pair / a->pairs_per_input], y[2][8], old[2][8];
     float *out = w->part->out + (size_t)pair * rows;
     UNROLL
-    for (uint32_t i = 0; i < 8; i++) {
-        uint32_t row = first + tile_column(i);
-        if (tile_slot(i) != slot || row >= rows)
+    for (uint32_t n = 0; n < 16; n++) {
+        uint32_t t = n / 8, i = n % 8, row = least(result_row(a, w, t, i), rows - 1);
+        if (tile_slot(i) != slot)
             continue;
-        float y = add_bias(w->part, base + row, tiles[0].v[i] * scale);
-        float other = tiles[1].v[i] * scale;
-        if (a->result == RESULT_GATED) {
-            out[row] = gated_activation(a, y, add_bias(&a->parts[1], base + row, other));
+        const float *bias = gated ? a->parts[t].bias : w->part->bias;
+        y[t][i] = tiles[t].v[i] * scale + (bias ? bias[base + row] : 0);
+        old[t][i] = old_result(a, out + row);
+    }
+    UNROLL
+    for (uint32_t n = 0; n < 16; n++) {
+        uint32_t t = n / 8, i = n % 8, row = result_row(a, w, t, i);
+        if (tile_slot(i) != slot || row >= rows || (gated && t == 1))
             continue;
-        }
-        put_result(a, out + row, y);
-        if (row + 16 < rows)
-            put_result(a, out + row + 16, add_bias(w->part, base + row + 16, other));
+        out[row] =
+            gated ? gated_activation(a, y[0][i], y[1][i]) : new_result(a, old[t][i], y[t][i]);
     }
 }
 

@@ -73,13 +73,15 @@ void main() {
 
     for (uint task = first_task(); task < count_tasks(); task += task_stride()) {
         uvec2 rows = task_rows(task);
+        result_terms terms = task_terms(matrix, first, rows);
         multiply_rows(matrix * a.rows + rows);
         UNROLL
         for (uint t = 0; t < TOKENS; t++) {
             if (first + t >= n_pairs)
                 continue;
             vec2 products = task_sum(sums[t]) * (STAGED ? scale : floats(a.norm).at[first + t]);
-            finish_task(matrix, first + t, rows, products);
+            finish_task(first + t, rows, products,
+                        t == 0 ? terms : task_terms(matrix, first + t, rows));
         }
     }
 }

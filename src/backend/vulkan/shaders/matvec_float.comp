@@ -52,11 +52,12 @@ void main() {
     uint matrix = matrix_of_pair(pair), first = wide ? gl_WorkGroupID.x : first_task();
     for (uint task = first; task < count_tasks(); task += task_stride()) {
         uvec2 rows = task_rows(task), starts = (matrix * a.rows + rows) * a.width;
+        result_terms terms = task_terms(matrix, pair, rows);
         float squares = 0;
         vec2 shares = a.width % 4 == 0 ? multiply_quads(row, starts, squares)
                                        : multiply_values(row, starts, squares);
         vec3 sums = wide ? workgroup_sums(vec3(shares, squares))
                          : vec3(task_sum(shares), task_sum(vec2(squares)).x);
-        finish_task(matrix, pair, rows, sums.xy * norm_scale(sums.z));
+        finish_task(pair, rows, sums.xy * norm_scale(sums.z), terms);
     }
 }

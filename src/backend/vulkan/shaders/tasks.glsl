@@ -34,7 +34,12 @@ vec2 task_sum(vec2 shares) {
     return shares;
 }
 
-void finish_task(uint matrix, uint pair, uvec2 rows, vec2 products) {
+// A task's first lane finishes its first row, and the next its second.
+result_terms task_terms(uint matrix, uint pair, uvec2 rows) {
+    return load_terms(matrix, pair, task_lane() == 0 ? rows.x : rows.y);
+}
+
+void finish_task(uint pair, uvec2 rows, vec2 products, result_terms terms) {
     if (task_lane() <= rows.y - rows.x)
-        put_result(matrix, pair, rows.x + task_lane(), task_lane() == 0 ? products : products.yx);
+        store_result(pair, rows.x + task_lane(), task_lane() == 0 ? products : products.yx, terms);
 }

@@ -72,8 +72,9 @@ int dot4(uint left, uint right, int sum) {
     return packed_dot(left, right, 0) + sum;
 }
 
-uint negate_where(uint sizes, uint masks) {
-    return ((0x80808080u - sizes) ^ 0x80808080u) & masks | sizes & ~masks;
+// `signs` has the lowest bit of a byte set. The sum is 128 too high, so that no byte carries.
+uint negate_where(uint sizes, uint signs) {
+    return ((sizes ^ (0x80808080u - signs)) + signs) ^ 0x80808080u;
 }
 
 // MXFP4's sizes are 0 to 4, 6, 8 and 12, which a few steps give for all eight nibbles at once.
@@ -81,8 +82,8 @@ uvec2 mxfp4_codes(uint places) {
     uint beyond_four = places & (places >> 2 & 0x11111111u) * 3;
     uint sevens = beyond_four & beyond_four << 1 & 0x22222222u;
     uint sizes = (places & 0x77777777u) + beyond_four + sevens;
-    return uvec2(negate_where(sizes & 0x0f0f0f0fu, sign_masks(places)),
-                 negate_where(sizes >> 4 & 0x0f0f0f0fu, sign_masks(places << 4)));
+    return uvec2(negate_where(sizes & 0x0f0f0f0fu, places >> 7 & 0x01010101u),
+                 negate_where(sizes >> 4 & 0x0f0f0f0fu, places >> 3 & 0x01010101u));
 }
 
 // For each byte of places, the table has the two levels in its bytes 0 and 2.
