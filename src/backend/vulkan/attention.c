@@ -7,10 +7,10 @@
 #define MAX_SUMS 8192u /* of a workgroup, in registers */
 #define FEWEST_QUERIES 16u
 #define MOST_QUERIES 64u
-#define MAX_PARTIAL_ROWS                                                                           \
-    1024u /* rows times splits: keeps the scratch independent of the context                       \
-           */
+/* Rows times splits: keeps the scratch independent of the context. */
+#define MAX_PARTIAL_ROWS 1024u
 #define WORKGROUPS_PER_UNIT 4u
+#define LONGEST_WHOLE_WINDOW (2 * PAGE_TOKENS) /* walking it takes less than merging its parts */
 #define FEWEST_ROWS_AT_DEPTH 32u
 
 static status supports(const program *p, const op *o, diag *d) {
@@ -130,6 +130,8 @@ static uint32_t choose_queries(const recorder *r, const op_attention *a) {
 
 /* As many as fill the device. The shader uses fewer for a short sequence. */
 static uint32_t choose_splits(const recorder *r, const op_attention *a, uint32_t query_runs) {
+    if (a->window && a->window <= LONGEST_WHOLE_WINDOW)
+        return 1;
     uint32_t splits = r->dev->adapter.units * WORKGROUPS_PER_UNIT / (query_runs * a->kv_heads);
     splits = MIN(splits, MIN(MERGE_THREADS, MAX_PARTIAL_ROWS / r->batch));
     return MAX(splits, 1);

@@ -72,10 +72,13 @@ typedef struct {
 } job;
 
 /* The most groups of input that the mat-vec has room for. Short inputs leave the rest free. */
-static uint32_t staged_groups(const job *j) {
-    uint32_t room = (uint32_t)(j->adapter->shared_bytes - 2 * KIB) / GROUP_BYTES;
-    return j->width <= SHORT_INPUT_GROUPS * GROUP ? SHORT_INPUT_GROUPS
-                                                  : MIN(room, LONG_INPUT_GROUPS);
+static uint32_t staged_groups(const vulkan_adapter *adapter, uint32_t width) {
+    uint32_t room = (uint32_t)(adapter->shared_bytes - 2 * KIB) / GROUP_BYTES;
+    return width <= SHORT_INPUT_GROUPS * GROUP ? SHORT_INPUT_GROUPS : MIN(room, LONG_INPUT_GROUPS);
+}
+
+bool vulkan_stages_input(const recorder *r, uint32_t width) {
+    return width <= staged_groups(&r->dev->adapter, width) * GROUP;
 }
 
 /* F32 weights never meet f16 tiles: whoever keeps a matrix in F32 wants the precision. */
@@ -90,7 +93,7 @@ static path choose_path(const job *j, const buffer *weight) {
             return PATH_FLOAT;
         return cooperative ? PATH_COOP_TILES : PATH_FLOAT_TILES;
     }
-    if ((sparse || j->pairs == 1) && j->width <= staged_groups(j) * GROUP)
+    if ((sparse || j->pairs == 1) && vulkan_stages_input(j->r, j->width))
         return PATH_STAGED;
     if (!j->stacked && j->tokens <= MAX_BATCH_TOKENS)
         return PATH_BATCH;
@@ -210,7 +213,7 @@ static launch plan_matvec(const job *j, path way, dtype type, double share, prod
     const matvec_kind *kind = &matvec_kinds[way];
     launch l = {.kernel = vulkan_weight_kernel(kind->shader, kind->threads, type)};
     l.kernel.tokens = kind->tokens;
-    l.kernel.staged_groups = way == PATH_STAGED ? staged_groups(j) : 1;
+    l.kernel.staged_groups = way == PATH_STAGED ? staged_groups(j->adapter, j->width) : 1;
     uint32_t tasks = is_gated(a) ? a->rows : workgroups_for(a->rows, 2);
     l.grid[1] = workgroups_for(j->pairs, kind->tokens);
     uint32_t workgroups = (uint32_t)(j->adapter->units * kind->per_unit * share) / l.grid[1];

@@ -2,6 +2,7 @@
 #include "backend/vulkan/ops.h"
 
 #define SCAN_THREADS 128u
+#define NORM_THREADS 128u
 
 _Static_assert(MAX_CONV_TAPS <= CONV_TAPS && CONV_TAPS <= CONV_CHUNK, "see convolve.comp");
 
@@ -85,7 +86,7 @@ static void record_norm(recorder *r, const op_recurrent *layer) {
                             .delta = layer->rule == RECURRENT_DELTA,
                             .eps = layer->eps};
     args.size = args.delta ? layer->value_size : args.width / layer->key_heads;
-    launch l = {{SHADER_gated_norm, .threads = r->dev->adapter.subgroup},
+    launch l = {{SHADER_gated_norm, .threads = NORM_THREADS},
                 .grid = {args.width / args.size, r->batch}};
     record_launch(r, l, &args, sizeof args);
 }

@@ -1,6 +1,7 @@
 #include "backend/vulkan/runner.h"
 
 #include "backend/vulkan/ops.h"
+#include "backend/vulkan/overlap.h"
 #include "base/clock.h"
 #include "base/log.h"
 
@@ -78,10 +79,13 @@ static status go_through(vulkan_device *dev, const stage *s, vulkan_sequence *se
     for (uint32_t i = sequence_for(s, 1); i <= sequence_for(s, max_rows); i++) {
         recorder r = {dev, s, MIN(1u << i, max_rows), sequences ? &sequences[i] : NULL, .d = d};
         recorder_begin(&r);
+        const op *unfenced = op_at(s, 0); /* the first op since a barrier between ops */
         for (uint32_t k = 0; k < s->n_ops; k++) {
             const op *o = op_at(s, k);
-            if (k > 0)
+            if (!vulkan_may_overlap(&r, unfenced, o)) {
                 record_barrier(&r);
+                unfenced = o;
+            }
             if (rows_of(&r, o) > 0)
                 ops[o->kind]->record(&r, o);
         }

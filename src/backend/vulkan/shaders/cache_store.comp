@@ -12,25 +12,51 @@ const uint HEAD_ROOM = KEY_SLICES * SLICE;
 
 shared uint codes[HEAD_ROOM];
 
+const uint LOADS = (KEY_SIZE + THREADS - 1) / THREADS;
+
 // Normed if there are weights: alone, or as part of the whole row.
 void load_part(uint64_t rows, uint64_t norm, uint size, uint to) {
     floats row = floats(rows + gl_WorkGroupID.y * a.heads * size * 4);
     uint first = gl_WorkGroupID.x * size;
-    uint run = a.whole_norm != 0 ? 0 : first, run_size = a.whole_norm != 0 ? a.heads * size : size;
-    float squares = 0;
-    for (uint i = thread_index(); norm != 0 && i < run_size; i += THREADS)
-        squares += row.at[run + i] * row.at[run + i];
-    float scale = inversesqrt(subgroupAdd(squares) / run_size + a.eps);
-    for (uint i = thread_index(); i < size; i += THREADS) {
+    bool whole = a.whole_norm != 0 && norm != 0;
+    float values[LOADS], squares = 0;
+    UNROLL
+    for (uint n = 0; n < LOADS; n++) { // with no branch, so that all the loads are in flight
+        uint wanted = n * THREADS + thread_index(), i = min(wanted, size - 1);
         float x = row.at[first + i];
-        head[to + i] = norm != 0 ? x * scale * floats(norm).at[first - run + i] : x;
+        squares += wanted < size && !whole ? x * x : 0;
+        values[n] =
+            x * uintBitsToFloat(optional_word(norm, (whole ? first + i : i), floatBitsToUint(1.0)));
+    }
+    uint run = whole ? a.heads * size : size;
+    for (uint i = thread_index(); whole && i < run; i += THREADS)
+        squares += row.at[i] * row.at[i];
+    float scale = norm != 0 ? inversesqrt(subgroupAdd(squares) / run + a.eps) : 1;
+    UNROLL
+    for (uint n = 0; n < LOADS; n++) {
+        if (n * THREADS + thread_index() < size)
+            head[to + n * THREADS + thread_index()] = values[n] * scale;
     }
 }
 
+const uint PAIRS = (LOADS + 1) / 2; // that a thread may have to rotate
+uvec2 frequencies[PAIRS];
+
+void load_frequencies() {
+    word_pairs table = word_pairs(a.rope != 0 ? a.rope : a.y);
+    UNROLL
+    for (uint n = 0; n < PAIRS; n++)
+        frequencies[n] = table.at[min(n * THREADS + thread_index(), max(a.rope_pairs, 1) - 1)];
+}
+
 void apply_rope(uint pos) {
-    for (uint i = thread_index(); i < a.rope_pairs; i += THREADS) {
+    UNROLL
+    for (uint n = 0; n < PAIRS; n++) {
+        uint i = n * THREADS + thread_index();
+        if (i >= a.rope_pairs)
+            continue;
         // Whole turns wrap away, which leaves an angle small enough for the fast sine.
-        uint64_t turns = packUint2x32(word_pairs(a.rope).at[i]) * pos;
+        uint64_t turns = packUint2x32(frequencies[n]) * pos;
         float angle = int(turns >> 32) * (6.28318531 / 4294967296.0);
         float s = sin(angle) * a.rope_magnitude, c = cos(angle) * a.rope_magnitude;
         uint first = a.lead_size + (a.rope_adjacent != 0 ? 2 * i : i);
@@ -107,13 +133,15 @@ void store_codes(uint64_t slab, uint row) {
 
 void main() {
     step_row me = step_rows(a.rows).at[gl_WorkGroupID.y];
-    if (gl_WorkGroupID.y >= COUNT_OF(a))
-        return;
+    uint n_rows = COUNT_OF(a);
+    load_frequencies();
     for (uint i = KEY_SIZE + thread_index(); i < HEAD_ROOM; i += THREADS)
         head[i] = 0;
     if (a.lead_size > 0)
         load_part(a.lead, a.lead_norm, a.lead_size, 0);
     load_part(a.x, a.norm, KEY_SIZE - a.lead_size, a.lead_size);
+    if (gl_WorkGroupID.y >= n_rows) // only now, so that no load has waited to learn it
+        return;
     barrier();
     apply_rope(me.pos);
     barrier();

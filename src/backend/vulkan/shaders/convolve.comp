@@ -82,11 +82,17 @@ void mix_inputs(uint begin, uint end) {
     }
 }
 
-// Entry i of the new history is never older than entry i of the old, so it can be done in place.
 void remember_inputs() {
     uint kept = span.commit + span.n_rows - span.hold;
-    for (uint i = 0; is_channel() && i < a.taps - 1; i++)
-        out_floats(a.history).at[history_at(i)] = input_at(int(kept + i + 1 - a.taps));
+    vec3 history; // loaded whole, or each load would wait for the store before it
+    UNROLL
+    for (uint i = 0; i < CONV_TAPS - 1; i++)
+        history[i] = input_at(int(kept + min(i, a.taps - 2) + 1 - a.taps));
+    UNROLL
+    for (uint i = 0; i < CONV_TAPS - 1; i++) {
+        if (is_channel() && i < a.taps - 1)
+            out_floats(a.history).at[history_at(i)] = history[i];
+    }
     for (uint i = 0; i < span.hold; i++)
         out_floats(a.held_inputs).at[held_at(i)] = input_at(int(kept + i));
 }

@@ -37,26 +37,37 @@ void add_groups(packed_group first, packed_group second, uint g, bool wanted) {
     }
 }
 
-void multiply_rows(uvec2 rows) {
+packed_group fetched[PASSES], second[PASSES];
+
+// Past the end of a row, loads its last group: a branch would serialise the loads.
+void fetch_round(uint matrix, uint task, uint first) {
     uint groups = a.width / GROUP;
+    uvec2 starts = (matrix * a.rows + task_rows(task)) * groups;
+    UNROLL
+    for (uint i = 0; i < PASSES; i++) {
+        uvec2 at = starts + min(first + task_lane() + i * a.task_lanes, groups - 1);
+        fetched[i] = fetch_group(a.weights, stack_groups(), at.x);
+        second[i] = fetch_group(a.second_weights, stack_groups(), at.y);
+    }
+}
+
+// The task's first round has been fetched. So is the next task's, before this one is added up.
+void multiply_rows(uint matrix, uint task) {
+    uint groups = a.width / GROUP, stride = PASSES * a.task_lanes;
     UNROLL
     for (uint t = 0; t < TOKENS; t++)
         sums[t] = vec2(0);
     NO_UNROLL
-    for (uint first = task_lane(); first < groups; first += PASSES * a.task_lanes) {
-        packed_group fetched[PASSES], second[PASSES];
+    for (uint first = 0; first < groups; first += stride) {
         UNROLL
         for (uint i = 0; i < PASSES; i++) {
-            // Past the end, load the last group and ignore it: a branch would serialise the loads.
-            uvec2 at = rows * groups + min(first + i * a.task_lanes, groups - 1);
-            fetched[i] = fetch_group(a.weights, stack_groups(), at.x);
-            second[i] = fetch_group(a.second_weights, stack_groups(), at.y);
-        }
-        UNROLL
-        for (uint i = 0; i < PASSES; i++) {
-            uint g = first + i * a.task_lanes;
+            uint g = first + task_lane() + i * a.task_lanes;
             add_groups(fetched[i], second[i], min(g, groups - 1), g < groups);
         }
+        bool last = first + stride >= groups;
+        uint next = last ? task + task_stride() : task;
+        if (next < count_tasks())
+            fetch_round(matrix, next, last ? 0 : first + stride);
     }
 }
 
@@ -65,8 +76,9 @@ void main() {
     uint first = gl_WorkGroupID.y * TOKENS, n_pairs = count_pairs();
     uint matrix = matrix_of_pair(first);
     float scale = STAGED ? round_input(first / a.pairs_per_input) : 0;
-    if (first >= n_pairs)
+    if (first >= n_pairs || first_task() >= count_tasks())
         return;
+    fetch_round(matrix, first_task(), 0);
     UNROLL
     for (uint t = 0; t < TOKENS; t++)
         inputs[t] = byte_row(a.x, min(first + t, n_pairs - 1));
@@ -74,7 +86,7 @@ void main() {
     for (uint task = first_task(); task < count_tasks(); task += task_stride()) {
         uvec2 rows = task_rows(task);
         result_terms terms = task_terms(matrix, first, rows);
-        multiply_rows(matrix * a.rows + rows);
+        multiply_rows(matrix, task);
         UNROLL
         for (uint t = 0; t < TOKENS; t++) {
             if (first + t >= n_pairs)

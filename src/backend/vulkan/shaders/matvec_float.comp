@@ -35,21 +35,28 @@ vec2 multiply_values(uint row, uvec2 starts, inout float squares) {
     return sums;
 }
 
+shared vec3 subgroup_shares[THREADS / SUBGROUP];
+
 vec3 workgroup_sums(vec3 shares) {
-    UNROLL
-    for (uint i = 0; i < 3; i++) {
-        shares[i] = workgroup_sum(shares[i]);
-        barrier();
-    }
-    return shares;
+    shares = subgroupAdd(shares);
+    if (subgroupElect())
+        subgroup_shares[gl_SubgroupID] = shares;
+    barrier();
+    vec3 sums = vec3(0);
+    for (uint i = 0; i < THREADS / SUBGROUP; i++)
+        sums += subgroup_shares[i];
+    barrier();
+    return sums;
 }
 
 void main() {
-    uint pair = gl_WorkGroupID.y, row = pair / a.pairs_per_input;
-    if (pair >= count_pairs())
+    // A router's loads do not wait to learn if the step has its token.
+    uint pair = gl_WorkGroupID.y, row = pair / a.pairs_per_input, n_pairs = count_pairs();
+    if (a.matrices > 1 && pair >= n_pairs)
         return;
     bool wide = a.task_lanes == THREADS;
-    uint matrix = matrix_of_pair(pair), first = wide ? gl_WorkGroupID.x : first_task();
+    uint matrix = a.matrices > 1 ? matrix_of_pair(pair) : 0;
+    uint first = wide ? gl_WorkGroupID.x : first_task();
     for (uint task = first; task < count_tasks(); task += task_stride()) {
         uvec2 rows = task_rows(task), starts = (matrix * a.rows + rows) * a.width;
         result_terms terms = task_terms(matrix, pair, rows);
@@ -58,6 +65,7 @@ void main() {
                                        : multiply_values(row, starts, squares);
         vec3 sums = wide ? workgroup_sums(vec3(shares, squares))
                          : vec3(task_sum(shares), task_sum(vec2(squares)).x);
-        finish_task(pair, rows, sums.xy * norm_scale(sums.z), terms);
+        if (pair < n_pairs)
+            finish_task(pair, rows, sums.xy * norm_scale(sums.z), terms);
     }
 }

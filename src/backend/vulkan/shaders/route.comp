@@ -13,22 +13,27 @@ uint key_of(float value) {
     return bits > 0x80000000u ? ~bits : bits | 0x80000000u;
 }
 
-void find_scores(floats logits) {
+// A thread's experts wait in `scores` and `keys`, so that memory is asked only once.
+void load_logits(floats logits) {
+    for (uint e = thread_index(); e < a.experts; e += THREADS) {
+        scores[e] = logits.at[e];
+        keys[e] = optional_word(a.bias, e, 0u);
+    }
+}
+
+void find_scores() {
     float peak = LOWEST, total = 0;
     if (a.sigmoid == 0) {
         for (uint e = thread_index(); e < a.experts; e += THREADS)
-            peak = max(peak, logits.at[e]);
+            peak = max(peak, scores[e]);
         peak = workgroup_max(peak);
         for (uint e = thread_index(); e < a.experts; e += THREADS)
-            total += exp(logits.at[e] - peak);
+            total += exp(scores[e] - peak);
         total = workgroup_sum(total);
     }
-    for (uint e = thread_index(); e < MAX_MATRICES; e += THREADS) {
-        keys[e] = 0;
-        if (e >= a.experts)
-            continue;
-        scores[e] = a.sigmoid != 0 ? sigmoid(logits.at[e]) : exp(logits.at[e] - peak) / total;
-        keys[e] = key_of(scores[e] + optional_value(a.bias, e));
+    for (uint e = thread_index(); e < ceil_div(a.experts, 16) * 16; e += THREADS) {
+        scores[e] = a.sigmoid != 0 ? sigmoid(scores[e]) : exp(scores[e] - peak) / total;
+        keys[e] = e < a.experts ? key_of(scores[e] + uintBitsToFloat(keys[e])) : 0;
     }
 }
 
@@ -43,10 +48,11 @@ uint rank_of(uint e) {
 }
 
 void main() {
-    uint token = gl_WorkGroupID.x, place = thread_index();
-    if (token >= COUNT_OF(a))
+    uint token = gl_WorkGroupID.x, place = thread_index(), n_tokens = COUNT_OF(a);
+    load_logits(floats(a.logits + token * a.experts * 4));
+    if (token >= n_tokens)
         return;
-    find_scores(floats(a.logits + token * a.experts * 4));
+    find_scores();
     barrier();
     for (uint e = thread_index(); e < a.experts; e += THREADS) {
         uint rank = rank_of(e);

@@ -14,11 +14,6 @@ struct key_share {
     vec4 quads[QUADS];
 };
 
-struct scan_token {
-    key_share q, k;
-    float v, decay, rate;
-};
-
 uint quad_at(uint i) {
     return i * SCAN_LANES + thread_index() % SCAN_LANES;
 }
@@ -43,65 +38,136 @@ void store_share(key_share s, uint64_t to) {
     }
 }
 
+// This lane's part of the product.
 float dot_shares(key_share x, key_share y) {
     vec4 sum = vec4(0);
     UNROLL
     for (uint i = 0; i < QUADS; i++)
         sum = fma(x.quads[i], y.quads[i], sum);
-    return lanes_sum(sum_of(sum), SCAN_LANES);
+    return sum_of(sum);
 }
 
-scan_token load_token(uint time, uint key_head, uint column) {
+// A workgroup takes this many columns, and tokens in chunks of as many. Those pass through shared
+// memory, where each is put by the lanes of one column while the next chunk is on its way.
+const uint COLUMNS = THREADS / SCAN_LANES, LANE_VALUES = COLUMNS / SCAN_LANES;
+
+shared vec4 staged_q[COLUMNS][SCAN_KEY_SIZE / 4], staged_k[COLUMNS][SCAN_KEY_SIZE / 4];
+shared float staged_v[COLUMNS][COLUMNS], results[COLUMNS][THREADS];
+shared vec2 decay_and_rate[COLUMNS];
+
+key_share next_q, next_k;
+float next_v[LANE_VALUES];
+vec2 next_factors;
+
+// This lane's column among the workgroup's, and its token in a chunk.
+uint own() {
+    return thread_index() / SCAN_LANES;
+}
+
+// Of the workgroup's columns, those that a lane fetches and finishes for its token.
+uint lane_column(uint i) {
+    return thread_index() % SCAN_LANES + i * SCAN_LANES;
+}
+
+void fetch_token(uint time, uint key_head) {
     uint64_t row = mixed_row(time);
     uint head = gl_WorkGroupID.y;
-    return scan_token(load_share(row + (a.q_at + key_head * KEY_SIZE) * 4),
-                      load_share(row + (a.k_at + key_head * KEY_SIZE) * 4),
-                      floats(row).at[a.v_at + column], floats(row).at[a.channels + head],
-                      floats(row).at[a.channels + a.value_heads + head]);
+    next_q = load_share(row + (a.q_at + key_head * KEY_SIZE) * 4);
+    next_k = load_share(row + (a.k_at + key_head * KEY_SIZE) * 4);
+    next_factors =
+        vec2(floats(row).at[a.channels + head], floats(row).at[a.channels + a.value_heads + head]);
+    UNROLL
+    for (uint i = 0; i < LANE_VALUES; i++) {
+        uint column = min(gl_WorkGroupID.x * COLUMNS + lane_column(i), a.value_size - 1);
+        next_v[i] = floats(row).at[a.v_at + head * a.value_size + column];
+    }
 }
 
-// Takes a token into one column of the state, and returns that column's result.
-float advance(scan_token t, inout key_share state) {
-    float change = t.rate * t.v, q_scale = 1;
+void stage_token() {
+    float k_scale = 1, q_scale = 1;
     if (a.delta != 0) {
-        float k_scale = inversesqrt(dot_shares(t.k, t.k) + a.eps);
-        q_scale = inversesqrt((dot_shares(t.q, t.q) + a.eps) * KEY_SIZE);
-        change = t.rate * k_scale * (t.v - t.decay * k_scale * dot_shares(state, t.k));
+        k_scale = inversesqrt(lanes_sum(dot_shares(next_k, next_k), SCAN_LANES) + a.eps);
+        q_scale =
+            inversesqrt((lanes_sum(dot_shares(next_q, next_q), SCAN_LANES) + a.eps) * KEY_SIZE);
     }
     UNROLL
+    for (uint i = 0; i < QUADS; i++) {
+        staged_q[own()][quad_at(i)] = next_q.quads[i] * q_scale;
+        staged_k[own()][quad_at(i)] = next_k.quads[i] * k_scale;
+    }
+    UNROLL
+    for (uint i = 0; i < LANE_VALUES; i++)
+        staged_v[own()][lane_column(i)] = next_v[i];
+    if (lane_column(0) == 0)
+        decay_and_rate[own()] = next_factors;
+}
+
+// Takes token `t` of the chunk into one column. Its result is added up later, off this long chain.
+void advance(uint t, inout key_share state) {
+    key_share q, k;
+    UNROLL
+    for (uint i = 0; i < QUADS; i++) {
+        k.quads[i] = staged_k[t][quad_at(i)];
+        q.quads[i] = staged_q[t][quad_at(i)];
+    }
+    float decay = decay_and_rate[t].x, change = staged_v[t][own()];
+    if (a.delta != 0)
+        change -= decay * lanes_sum(dot_shares(state, k), SCAN_LANES);
+    change *= decay_and_rate[t].y;
+    UNROLL
     for (uint i = 0; i < QUADS; i++)
-        state.quads[i] = state.quads[i] * t.decay + t.k.quads[i] * change;
-    return dot_shares(state, t.q) * q_scale;
+        state.quads[i] = state.quads[i] * decay + k.quads[i] * change;
+    results[t][thread_index()] = dot_shares(state, q);
+}
+
+void finish_token(uint first, float skip) {
+    UNROLL
+    for (uint i = 0; i < LANE_VALUES; i++) {
+        uint place = lane_column(i), column = gl_WorkGroupID.x * COLUMNS + place;
+        float y = skip * staged_v[own()][place];
+        UNROLL
+        for (uint lane = 0; lane < SCAN_LANES; lane++)
+            y += results[own()][place * SCAN_LANES + lane];
+        if (column < a.value_size)
+            out_floats(a.y).at[first + column] = y;
+    }
 }
 
 void main() {
-    uint head = gl_WorkGroupID.y,
-         in_head = (gl_WorkGroupID.x * THREADS + thread_index()) / SCAN_LANES;
-    if (!find_span() || in_head >= a.value_size)
+    if (!find_span())
         return;
+    uint head = gl_WorkGroupID.y, column = gl_WorkGroupID.x * COLUMNS + own();
     uint key_head = a.tiled_heads != 0 ? head % a.key_heads : head / (a.value_heads / a.key_heads);
-    uint width = a.value_heads * a.value_size, column = head * a.value_size + in_head;
-    uint64_t stored = a.state + (span.slot * width + column) * KEY_SIZE * 4;
+    uint width = a.value_heads * a.value_size, first = head * a.value_size;
+    bool wanted = column < a.value_size;
+    uint64_t stored = a.state + (span.slot * width + first + (wanted ? column : 0)) * KEY_SIZE * 4;
+    uint end = span.commit + span.n_rows, kept = end - span.hold;
+    fetch_token(min(own(), end - 1), key_head);
     key_share state;
     UNROLL
     for (uint i = 0; i < QUADS; i++) {
-        bool known = has_quad(i) && !starts_afresh();
+        bool known = wanted && has_quad(i) && !starts_afresh();
         state.quads[i] = known ? out_float_quads(stored).at[quad_at(i)] : vec4(0);
     }
     float skip = optional_value(a.skip, head);
 
-    uint end = span.commit + span.n_rows, kept = end - span.hold;
-    scan_token next = load_token(0, key_head, column);
     NO_UNROLL
-    for (uint time = 0; time < end; time++) {
-        scan_token token = next;
-        next = load_token(min(time + 1, end - 1), key_head, column);
-        if (time == kept)
-            store_share(state, stored);
-        float y = advance(token, state) + skip * token.v;
-        if (time >= span.commit && thread_index() % SCAN_LANES == 0)
-            out_floats(a.y).at[(span.first_row + time - span.commit) * width + column] = y;
+    for (uint begin = 0; begin < end; begin += COLUMNS) {
+        stage_token();
+        barrier();
+        uint mine = begin + own();
+        if (mine + COLUMNS < end)
+            fetch_token(mine + COLUMNS, key_head);
+        NO_UNROLL
+        for (uint time = begin; time < min(begin + COLUMNS, end); time++) {
+            if (time == kept && wanted)
+                store_share(state, stored);
+            advance(time - begin, state);
+        }
+        barrier();
+        if (mine >= span.commit && mine < end)
+            finish_token((span.first_row + mine - span.commit) * width + first, skip);
     }
-    if (kept == end)
+    if (kept == end && wanted)
         store_share(state, stored);
 }

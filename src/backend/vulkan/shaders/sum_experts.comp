@@ -5,8 +5,8 @@
 ARGUMENTS(sum_args);
 
 void main() {
-    uint token = gl_WorkGroupID.y, i = gl_GlobalInvocationID.x;
-    if (token >= COUNT_OF(a) || i >= a.width)
+    uint token = gl_WorkGroupID.y, i = gl_GlobalInvocationID.x, n_tokens = COUNT_OF(a);
+    if (i >= a.width)
         return;
     float sum = a.add != 0 ? out_floats(a.y).at[token * a.width + i] : 0;
     for (uint first = 0; first < a.used; first += 4) {
@@ -17,5 +17,6 @@ void main() {
             sum += first + k < a.used ? part : 0;
         }
     }
-    out_floats(a.y).at[token * a.width + i] = sum;
+    if (token < n_tokens) // only now, so that no load has waited to learn it
+        out_floats(a.y).at[token * a.width + i] = sum;
 }
