@@ -38,3 +38,8 @@ if(KEEL_X86_64)
   keel_kernel_set(avx2 ${avx2_flags})
   keel_kernel_set(avx512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 endif()
+
+check_symbol_exists(__aarch64__ "" KEEL_AARCH64)
+if(KEEL_AARCH64)
+  keel_kernel_set(neon -march=armv8.2-a+dotprod)
+endif()

@@ -22,6 +22,12 @@ static bool has_avx512(void) {
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
            __builtin_cpu_supports("avx512vnni");
 }
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+
+static bool has_dot_products(void) {
+    return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+}
 #endif
 
 static bool always(void) {
@@ -32,6 +38,8 @@ const kernel_set kernel_sets[] = {
 #if defined(__x86_64__)
     {"avx512", has_avx512, &avx512_kernels},
     {"avx2", has_avx2, &avx2_kernels},
+#elif defined(__aarch64__)
+    {"neon", has_dot_products, &neon_kernels},
 #endif
     {"portable", always, &portable_kernels},
 };

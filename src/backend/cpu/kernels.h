@@ -165,7 +165,7 @@ typedef struct {
     void (*add_scaled)(float *sums, const float *x, float scale, uint32_t n);
 } cpu_kernels;
 
-extern const cpu_kernels portable_kernels, avx2_kernels, avx512_kernels;
+extern const cpu_kernels portable_kernels, avx2_kernels, avx512_kernels, neon_kernels;
 
 typedef struct {
     const char *name; /* as KEEL_CPU takes it */

@@ -12,10 +12,9 @@
 #define ATTENTION_VECTORS 2
 #define INT8_OFFSET 128
 
-#include "backend/cpu/kernel/vector.h"
+#include "backend/cpu/isa/narrow.h"
 #include "format/half.h"
 
-typedef uint32_t vunsigned __attribute__((vector_size(VECTOR_BYTES)));
 typedef int16_t vshort __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint16_t vushort __attribute__((vector_size(VECTOR_BYTES)));
 
@@ -52,11 +51,6 @@ INLINE vfloat splat_f16(const void *p) {
     return splat(f16_to_float(*(const uint16_t *)p));
 }
 
-INLINE vint gather_words(const uint32_t *table, vint numbers) {
-    return (vint)(vunsigned){table[numbers[0]], table[numbers[1]], table[numbers[2]],
-                             table[numbers[3]]};
-}
-
 INLINE void store_f16(void *p, vfloat v) {
     for (size_t i = 0; i < LANES; i++)
         ((uint16_t *)p)[i] = f16_from_float(v[i]);
@@ -66,10 +60,6 @@ INLINE void store_int8(void *p, vfloat whole_numbers) {
     vint low_bits = (vint)(whole_numbers + ROUNDER);
     for (size_t i = 0; i < LANES; i++)
         ((uint8_t *)p)[i] = (uint8_t)low_bits[i];
-}
-
-INLINE vfloat larger(vfloat a, vfloat b) {
-    return choose(a > b, a, b);
 }
 
 INLINE float sum_lanes(vfloat v) {
@@ -92,15 +82,6 @@ INLINE vfloat keep(vfloat v) {
     return v;
 }
 
-INLINE vfloat gather_f16(const void *blocks, size_t stride, size_t second, uint32_t first) {
-    const uint8_t *p = (const uint8_t *)blocks + first % 8 * stride + first / 8 * second;
-    uint16_t halves[LANES];
-    UNROLL
-    for (size_t i = 0; i < LANES; i++)
-        memcpy(&halves[i], p + i * stride, sizeof *halves);
-    return load_f16(halves);
-}
-
 INLINE vfloat load_k_scales(const uint8_t packed[12], uint32_t first) {
     vint numbers = {0};
     UNROLL
@@ -108,11 +89,6 @@ INLINE vfloat load_k_scales(const uint8_t packed[12], uint32_t first) {
         numbers[i] =
             (int32_t)(first < 8 ? k_scale(packed, first + i) : k_min(packed, first - 8 + i));
     return to_float(numbers);
-}
-
-INLINE vfloat load_twice(const float eight[8], uint32_t first) {
-    const float *two = eight + first / 2;
-    return (vfloat){two[0], two[0], two[1], two[1]};
 }
 
 INLINE vint load_fields(const void *sixteen, vint at, uint32_t bits) {
@@ -124,29 +100,11 @@ INLINE vint load_fields(const void *sixteen, vint at, uint32_t bits) {
     return fields & ((1 << bits) - 1);
 }
 
-/* A vector is half a run, so there is no second. */
-
-INLINE vbytes load_runs(const uint8_t *p, size_t stride, uint32_t at) {
-    (void)stride;
-    return load_bytes(p + at % 32);
-}
-
-INLINE vbytes load_nibbles(const uint8_t *p, size_t stride, uint32_t at) {
-    (void)stride;
-    return move_bits(load_bytes(p), at % 32 / 4, 0, 0) & 15;
-}
-
 INLINE vbytes choose_bytes(uint64_t bits, vbytes yes, vbytes no) {
     const vbytes bit_of = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
     uint32_t low = (uint8_t)bits * 0x01010101u, high = (uint8_t)(bits >> 8) * 0x01010101u;
     vbytes set = (vbytes)(((vbytes)(vunsigned){low, low, high, high} & bit_of) == bit_of);
     return (set & yes) | (~set & no);
-}
-
-INLINE vbytes add_fifth_bits(vbytes codes, const uint8_t *p, size_t stride, uint32_t at) {
-    (void)stride;
-    return codes |
-           choose_bytes(p[at % 32 / 8] | p[at % 32 / 8 + 1] << 8, 16 + (vbytes){0}, (vbytes){0});
 }
 
 INLINE vbytes look_up(const int8_t levels[16], uint8_t offset, vbytes places) {
@@ -159,10 +117,6 @@ INLINE vbytes look_up(const int8_t levels[16], uint8_t offset, vbytes places) {
 INLINE vbytes move_bits(vbytes v, uint32_t from, uint32_t further, uint32_t to) {
     (void)further;
     return (vbytes)(from > to ? (vunsigned)v >> (from - to) : (vunsigned)v << (to - from));
-}
-
-INLINE vfloat spread(const vfloat *factors, uint32_t group_size, uint32_t at) {
-    return splat(factors[at / group_size / LANES][at / group_size % LANES]);
 }
 
 INLINE vbytes codes_from_int8(vbytes v) {
