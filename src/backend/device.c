@@ -118,7 +118,7 @@ status runner_bind(device *dev, const stage *s, runner **r, diag *d) {
         TRY(dev->info.backend->supports(s->program, &s->program->ops[s->first_op + i], d));
     watch outer = watch_driver(&dev->info, &compiling);
     TRY(unwatch(outer, dev->info.backend->bind(dev, s, r, d)));
-    **r = (runner){dev, *s};
+    **r = (runner){.device = dev, .stage = *s};
     return OK;
 }
 
@@ -208,10 +208,18 @@ static status queue_step(runner *r, const step *s, diag *d) {
     assert(s->n_rows > 0 && s->n_rows <= p->limits.rows && s->n_outputs <= p->limits.outputs);
     assert(s->n_spans <= p->limits.spans && s->n_pages <= p->limits.pages);
     TRY(queue_copies(r, s, d));
+    r->has_times = r->stage.timed;
     return r->device->info.backend->run(r, s, d);
 }
 
 status runner_run(runner *r, const step *s, diag *d) {
     watch outer = device_watch(r->device);
     return unwatch(outer, queue_step(r, s, d));
+}
+
+status runner_times(runner *r, double *op_ns, diag *d) {
+    assert(r->has_times);
+    r->has_times = false;
+    watch outer = device_watch(r->device);
+    return unwatch(outer, r->device->info.backend->times(r, op_ns, d));
 }

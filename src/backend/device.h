@@ -58,6 +58,7 @@ typedef struct {
     /* Hints, which a back end may ignore. */
     bool large_only; /* it runs no step of under 32 rows */
     bool continues;  /* the device's last run had the same step, and no matrix was written since */
+    bool timed; /* It notes how long each op takes, for runner_times, and is slower for that. */
 } stage;
 
 /* Where written bytes come from. A back end pulls them in order, in pieces of its own choice,
@@ -89,6 +90,7 @@ typedef struct {
 typedef struct {
     device *device;
     stage stage;
+    bool has_times; /* it is timed, and has run since runner_times */
 } runner;
 
 /* What a back end implements. Call the device_ and runner_ functions below instead, except for
@@ -124,6 +126,7 @@ struct backend {
     void (*unbind)(runner *r);
     status (*write)(runner *r, buffer_id id, uint64_t rows, byte_source from, diag *d);
     status (*run)(runner *r, const step *s, diag *d);
+    status (*times)(runner *r, double *op_ns, diag *d);
 
     /* Optional. Queues finding the leaders of up to LEADER_ROWS rows, and says where they go. */
     status (*find_leaders)(runner *r, address rows, uint32_t width, uint32_t n_rows, address *found,
@@ -201,5 +204,8 @@ MUST_USE status runner_copy_pages(runner *r, const step *s, diag *d);
 
 /* Queues the step's page copies and then the stage's ops. The record may be reused on return. */
 MUST_USE status runner_run(runner *r, const step *s, diag *d);
+
+/* Waits for a runner that `has_times`, and gives the time of each of its ops in the last run. */
+MUST_USE status runner_times(runner *r, double *op_ns, diag *d);
 
 #endif

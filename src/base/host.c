@@ -153,6 +153,14 @@ uint64_t host_peak_bytes(void) {
     return own_bytes("VmHWM:");
 }
 
+void host_forget_peak(void) {
+    FILE *control = fopen("/proc/self/clear_refs", "we");
+    if (control) {
+        fputs("5", control);
+        fclose(control);
+    }
+}
+
 /* A core goes by the number of its first hardware thread. */
 static uint64_t core_of(uint32_t cpu) {
     char folder[64];

@@ -18,6 +18,7 @@ void host_save_address_space(void);
 
 /* The most memory that this process has had resident; 0 if the system does not say. */
 uint64_t host_peak_bytes(void);
+void host_forget_peak(void); /* starts that count again from what is resident now */
 
 /* Physical cores within the affinity mask and the control group's quota; at least 1. */
 uint32_t host_cores(void);

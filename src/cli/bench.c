@@ -1,6 +1,7 @@
 /* Times prompts and generation for every combination of the settings. The clock stops only when
  * logits are on the host, and the best token has been picked from them. */
 #include "base/clock.h"
+#include "base/host.h"
 #include "base/rng.h"
 #include "cli/command.h"
 #include "cli/load.h"
@@ -15,6 +16,7 @@
 typedef struct {
     settings *settings;
     report reports[2];
+    bool generates;       /* some test does */
     uint32_t users;       /* the most of any test */
     uint32_t context;     /* what the longest test needs for each */
     token_id *tokens;     /* that many */
@@ -96,8 +98,24 @@ static status run_once(benchmark *b, bench_test test, run_time *took, diag *d) {
     return OK;
 }
 
-static void publish(benchmark *b, bench_result *result) {
+/* Timing each op slows a step, so that has a run of its own. */
+static status profile(benchmark *b, const report_row *row, diag *d) {
+    TRY(reach_depth(b, row->result->test, d));
+    engine_profile_begin(b->engine);
+    run_time took;
+    status result = run_once(b, row->result->test, &took, d);
+    const profile_line *lines;
+    uint32_t n_lines = engine_profile_end(b->engine, &lines);
+    if (result == OK)
+        report_profile(stderr, row, lines, n_lines);
+    return result;
+}
+
+static status publish(benchmark *b, bench_result *result, diag *d) {
     const engine_info *info = engine_describe(b->engine);
+    bench_test test = result->test;
+    double mean_depth = (double)test.depth + test.prompt + (test.generated + 1) / 2.0;
+    result->traffic = engine_traffic(b->engine, test.users, mean_depth);
     uint64_t peaks[ENGINE_MAX_DEVICES];
     engine_measure(b->engine, peaks);
     uint32_t host = info->plan.n_devices - 1;
@@ -109,7 +127,9 @@ static void publish(benchmark *b, bench_result *result) {
     report_row row = report_describe(b->settings, info, b->path, result);
     for (size_t i = 0; i < COUNT(b->reports); i++)
         report_add(&b->reports[i], &row);
+    status profiled = b->settings->bench.profile ? profile(b, &row, d) : OK;
     arena_rewind(b->settings->memory, mark);
+    return profiled;
 }
 
 static status run_test(benchmark *b, bench_test test, diag *d) {
@@ -134,18 +154,7 @@ static status run_test(benchmark *b, bench_test test, diag *d) {
         b->samples_ns[i] = took.prompt_ns + took.generating_ns;
         result.generating_ns += took.generating_ns;
     }
-    publish(b, &result);
-    return OK;
-}
-
-/* Linux keeps one high-water mark for a process; without this, a large model would hide the next.
- */
-static void forget_peak_memory(void) {
-    FILE *control = fopen("/proc/self/clear_refs", "we");
-    if (control) {
-        fputs("5", control);
-        fclose(control);
-    }
+    return publish(b, &result, d);
 }
 
 /* The Nth -hff goes with the Nth -hf. */
@@ -172,7 +181,9 @@ static status run_combination(benchmark *b, diag *d) {
     options.context = (uint32_t)MIN((uint64_t)b->users * b->context, UINT32_MAX);
     options.fit_context = false;
     options.caller_bytes = b->context * sizeof *b->tokens;
-    forget_peak_memory();
+    options.measure_bandwidth = s->bench.bandwidth && b->generates;
+    options.profile = s->bench.profile;
+    host_forget_peak(); /* or a large model would hide the next */
     TRY(engine_open(&options, &b->engine, d));
     plan_publish(b->engine, &options);
     if (!b->reports[0].rows)
@@ -213,7 +224,7 @@ static bool next_combination(bench_settings *b) {
     return false;
 }
 
-static status complete_tests(bench_settings *b, uint32_t *context, diag *d) {
+static status complete_tests(bench_settings *b, uint32_t *context, bool *generates, diag *d) {
     static uint32_t usual_prompt = 512, usual_generation = 128, usual_depth = 0;
     if (!b->prompts.count)
         b->prompts = (number_list){&usual_prompt, 1};
@@ -224,6 +235,7 @@ static status complete_tests(bench_settings *b, uint32_t *context, diag *d) {
     *context = 0;
     for (size_t i = 0; i < count_tests(b); i++) {
         bench_test test = test_at(b, i);
+        *generates |= test.generated > 0;
         if (test.prompt || test.generated)
             *context = MAX(*context, test.depth + test.prompt + test.generated);
     }
@@ -252,7 +264,7 @@ static status bench(settings *s, diag *d) {
                     {.out = stderr, .format = (report_format)s->bench.stderr_format}},
     };
     TRY(complete_users(&s->bench, &b.users, d));
-    TRY(complete_tests(&s->bench, &b.context, d));
+    TRY(complete_tests(&s->bench, &b.context, &b.generates, d));
     qsort(s->bench.axes, s->bench.n_axes, sizeof *s->bench.axes, compare_axes);
     b.samples_ns = arena_array(s->memory, (size_t)s->bench.repetitions, sizeof *b.samples_ns);
     b.tokens = calloc(b.context, sizeof *b.tokens);

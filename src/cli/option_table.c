@@ -42,6 +42,10 @@ static const option tests[] = {
     {"--warmup | --no-warmup", NULL, NULL, BENCH, "a short untimed run first (default: on)",
      SWITCH(bench.warm_up)},
     {"--progress", NULL, NULL, BENCH, "name each run on stderr", SWITCH(bench.progress)},
+    {"--bandwidth | --no-bandwidth", NULL, NULL, BENCH,
+     "measure the memory's speed, to compare results with (default: on)", SWITCH(bench.bandwidth)},
+    {"--profile", NULL, NULL, BENCH, "after each test, list the time of each op on stderr",
+     SWITCH(bench.profile)},
 };
 
 static const option input_and_output[] = {

@@ -31,17 +31,13 @@ static void print_cell(FILE *out, table_line line, const char *heading, int widt
     fprintf(out, "%*s |", width > 0 ? 0 : padding, "");
 }
 
-static double number(const report_row *row, const char *name) {
-    return strtod(report_value(row, name), NULL);
-}
-
 static void print_model_cells(FILE *out, table_line line, const report_row *row) {
     char text[32];
-    double params = number(row, "model_n_params");
+    double params = report_number(row, "model_n_params");
     snprintf(text, sizeof text, "%.2f %c", params / (params < 1e9 ? 1e6 : 1e9),
              params < 1e9 ? 'M' : 'B');
     print_cell(out, line, "model", -30, report_value(row, "model_type"));
-    print_cell(out, line, "size", 10, output_size((uint64_t)number(row, "model_size")).text);
+    print_cell(out, line, "size", 10, output_size((uint64_t)report_number(row, "model_size")).text);
     print_cell(out, line, "params", 10, text);
     print_cell(out, line, "backend", -10, report_value(row, "backends"));
 }
@@ -51,13 +47,18 @@ static void print_result_cells(const report *r, table_line line, const report_ro
     char text[64];
     report_test_name(result->test, text, sizeof text);
     print_cell(r->out, line, "test", 15, text);
-    snprintf(text, sizeof text, "%.2f ± %.2f", number(row, "avg_ts"), number(row, "stddev_ts"));
+    snprintf(text, sizeof text, "%.2f ± %.2f", report_number(row, "avg_ts"),
+             report_number(row, "stddev_ts"));
     print_cell(r->out, line, "t/s", 20, text);
-    snprintf(text, sizeof text, "%.2f", number(row, "avg_gbs"));
+    snprintf(text, sizeof text, "%.2f", report_number(row, "avg_gbs"));
     print_cell(r->out, line, "GB/s", 8, result->test.generated ? text : "-");
     print_cell(r->out, line, "peak RAM", 11, output_size(result->peak_host_bytes).text);
     if (r->shows_gpu)
         print_cell(r->out, line, "peak VRAM", 11, output_size(result->peak_gpu_bytes).text);
+    double share = report_number(row, "bandwidth_share");
+    snprintf(text, sizeof text, "%.1f%% of %.0f", 100 * share, report_number(row, "peak_gbs"));
+    if (row->settings->bench.bandwidth)
+        print_cell(r->out, line, "of peak GB/s", 14, share > 0 ? text : "-");
 }
 
 static void print_setting_cell(const report *r, table_line line, const report_row *row, size_t i) {

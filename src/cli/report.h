@@ -30,6 +30,7 @@ typedef struct {
     time_t started;
     const uint64_t *samples_ns; /* one for each repetition */
     uint64_t generating_ns;     /* the part of their sum that was not the prompt's */
+    step_traffic traffic;       /* of a step of generation, at the mean depth */
     uint64_t peak_host_bytes, peak_gpu_bytes;
 } bench_result;
 
@@ -44,7 +45,7 @@ typedef struct {
 
 #define LLAMA_BENCH_FIELDS 41 /* those of its newer releases and our own follow them */
 #define KEEL_BENCH_FIELDS 48  /* where the second table of the SQL report ends */
-#define REPORT_FIELDS 49
+#define REPORT_FIELDS 51
 
 extern const report_field report_fields[REPORT_FIELDS];
 
@@ -59,9 +60,10 @@ typedef struct {
 report_row report_describe(const settings *s, const engine_info *info, const char *path,
                            const bench_result *result);
 
-/* Both take the name of one of report_fields. */
+/* These take the name of one of report_fields. */
 size_t report_field_index(const char *name);
 const char *report_value(const report_row *row, const char *name);
+double report_number(const report_row *row, const char *name);
 
 /* Tokens a second in one repetition, of all users together. */
 double report_speed(const bench_result *result, size_t repetition);
@@ -80,5 +82,8 @@ typedef struct {
 
 void report_add(report *r, const report_row *row);
 void report_finish(report *r);
+
+/* A table in Markdown, whose shares are of the time that the row's own runs took. */
+void report_profile(FILE *out, const report_row *row, const profile_line *lines, size_t n_lines);
 
 #endif

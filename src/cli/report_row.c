@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
+#include <stdlib.h>
 
 const report_field report_fields[REPORT_FIELDS] = {
     {"build_commit", .kind = FIELD_TEXT},
@@ -61,6 +62,8 @@ const report_field report_fields[REPORT_FIELDS] = {
     {"peak_gpu_bytes", .kind = FIELD_INTEGER},
 
     {"n_parallel", FIELD_INTEGER, "1", "npl"},
+    {"peak_gbs", .kind = FIELD_REAL},
+    {"bandwidth_share", .kind = FIELD_REAL},
 };
 
 /* general.file_type, in llama-bench's words. */
@@ -109,6 +112,10 @@ size_t report_field_index(const char *name) {
 
 const char *report_value(const report_row *row, const char *name) {
     return row->values[report_field_index(name)];
+}
+
+double report_number(const report_row *row, const char *name) {
+    return strtod(report_value(row, name), NULL);
 }
 
 PRINTF_LIKE(3, 4) static void put(report_row *row, const char *name, const char *format, ...) {
@@ -211,19 +218,21 @@ static spread spread_of(double (*sample)(const bench_result *, size_t), const be
 }
 
 /* Only generation has a meaningful rate: a prompt reads each weight once for many tokens. */
-static void put_bandwidth(report_row *row, const engine_info *info, size_t repetitions) {
-    bench_test test = row->result->test;
-    double bytes = 0, rate = 0;
-    if (test.generated && test.users == 1) {
-        double mean_depth = (double)test.depth + test.prompt + (test.generated + 1) / 2.0;
-        bytes = (double)info->token_weight_bytes + (double)info->token_cache_bytes * mean_depth;
-        rate = bytes * test.generated * (double)repetitions / (double)row->result->generating_ns;
+static void put_bandwidth(report_row *row, size_t repetitions) {
+    const bench_result *result = row->result;
+    double bytes = 0, rate = 0, peak = result->traffic.bandwidth / 1e9;
+    if (result->test.generated) {
+        double steps = result->test.generated * (double)repetitions;
+        bytes = result->traffic.bytes / result->test.users;
+        rate = result->traffic.bytes * steps / (double)result->generating_ns;
     }
     put(row, "bytes_per_token", "%.0f", bytes);
     put(row, "avg_gbs", "%f", rate);
+    put(row, "peak_gbs", "%f", peak);
+    put(row, "bandwidth_share", "%f", peak > 0 ? rate / peak : 0);
 }
 
-static void put_measurements(report_row *row, const engine_info *info) {
+static void put_measurements(report_row *row) {
     const bench_result *result = row->result;
     put(row, "n_prompt", "%" PRIu32, result->test.prompt);
     put(row, "n_gen", "%" PRIu32, result->test.generated);
@@ -241,7 +250,7 @@ static void put_measurements(report_row *row, const engine_info *info) {
     put(row, "stddev_ns", "%.0f", ns.deviation);
     put(row, "avg_ts", "%f", speed.mean);
     put(row, "stddev_ts", "%f", speed.deviation);
-    put_bandwidth(row, info, repetitions);
+    put_bandwidth(row, repetitions);
     put(row, "peak_host_bytes", "%" PRIu64, result->peak_host_bytes);
     put(row, "peak_gpu_bytes", "%" PRIu64, result->peak_gpu_bytes);
 }
@@ -252,7 +261,7 @@ report_row report_describe(const settings *s, const engine_info *info, const cha
     put_machine(&row, info);
     put_model(&row, info, path);
     put_settings(&row, info);
-    put_measurements(&row, info);
+    put_measurements(&row);
     return row;
 }
 

@@ -55,7 +55,8 @@ settings settings_defaults(unsigned command, const char *program, arena *memory)
                   .repetitions = 5,
                   .format = REPORT_MARKDOWN,
                   .stderr_format = REPORT_NONE,
-                  .warm_up = true},
+                  .warm_up = true,
+                  .bandwidth = true},
     };
     if (command & CHATS)
         s.sampling = sampling_defaults();

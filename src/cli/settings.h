@@ -62,8 +62,7 @@ typedef struct {
     number_list pairs; /* a prompt length, then a generation length, and so on */
     int32_t repetitions, delay_seconds;
     int32_t format, stderr_format; /* each a report_format */
-    int32_t bandwidth;             /* in GB/s; AUTO to measure it, 0 for none */
-    bool warm_up, progress, profile;
+    bool warm_up, progress, bandwidth, profile;
 } bench_settings;
 
 /* One option that the user gave, and how. */

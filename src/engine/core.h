@@ -2,6 +2,7 @@
 #ifndef KEEL_ENGINE_CORE_H
 #define KEEL_ENGINE_CORE_H
 
+#include "engine/profile.h"
 #include "engine/scheduler.h"
 
 /* What a rank other than 0 needs to move pages and states. */
@@ -19,6 +20,7 @@ typedef struct {
     model_cache cache; /* engine_eval uses the first slot */
     scheduler scheduler;
     follower_memory follower;
+    profiler profile;
 } host_memory;
 
 typedef struct {
@@ -50,6 +52,7 @@ struct engine {
     pipeline pipeline;
     host_memory host;
     carver memory;
+    double bandwidth[PLAN_DEVICES];              /* bytes a second; 0 unless it was measured */
     uint32_t gpu_positions[PLAN_MAX_GPUS];       /* of the plan's GPUs */
     uint64_t extra_reserve_bytes[PLAN_MAX_GPUS]; /* by position: what a driver was seen to take
                                                     beyond its reserve */

@@ -31,6 +31,7 @@ static status append(engine *e, cached_sequence *to, const token_id *tokens, uin
         cache_reserve(c, to, cached_length(to) + rows, s);
         cache_add_span(c, to, tokens, rows, outputs, s);
         TRY(pipeline_run(&e->pipeline, s, next_row, d));
+        TRY(profile_step(e, s, d));
         cache_advance(c, to, rows);
         tokens += rows;
         next_row += (size_t)outputs * e->model.n_vocab;
@@ -94,6 +95,7 @@ status engine_generate(engine *e, token_id *tokens, uint32_t n_slots, diag *d) {
         cache_add_span(c, &c->sequences[i], &tokens[i], 1, 1, s);
     }
     TRY(run_for_best(e, s, tokens, d));
+    TRY(profile_step(e, s, d));
     for (uint32_t i = 0; i < n_slots; i++)
         cache_advance(c, &c->sequences[i], 1);
     return OK;

@@ -5,6 +5,7 @@
 #include "base/host.h"
 #include "base/log.h"
 #include "engine/loader.h"
+#include "engine/traffic.h"
 #include "ranks/ranks.h"
 
 #include <assert.h>
@@ -92,6 +93,8 @@ static status set_up(engine *e, const device_choices *devices, diag *d) {
     TRY(place_on_ranks(e, devices, true, d));
     fill_info(e);
     log_summary(e);
+    if (e->options.measure_bandwidth)
+        measure_bandwidth(e);
     TRY(take_memory(e, d));
     return rehearse(e, d);
 }
@@ -149,6 +152,7 @@ status engine_load_weights(engine *e, diag *d) {
 static status load(engine *e, const device_choices *devices, diag *d) {
     uint64_t started = clock_now();
     TRY(engine_set_up(e, devices, d));
+    TRY(profile_open(e, d));
     TRY(engine_load_weights(e, d));
     TRY(pipeline_run(&e->pipeline, trial_step(e, &(token_id){0}, 1), e->host.logits, d));
     pipeline_lock(&e->pipeline);
@@ -243,6 +247,7 @@ void engine_close(engine *e) {
     if (!e)
         return;
     scheduler_stop(&e->host.scheduler);
+    profile_close(e);
     engine_give_back(e);
     tokenizer_free(e->tokenizer);
     model_free(&e->model);

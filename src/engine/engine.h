@@ -43,6 +43,8 @@ typedef struct {
     uint64_t margin_bytes; /* what fitting leaves free on a GPU for other programs */
     uint64_t caller_bytes; /* host memory that the caller will hold, to be counted in the plan */
     uint64_t (*caller_context_bytes)(uint32_t slot_context); /* optional: more, by the context */
+    bool measure_bandwidth;    /* of the devices' memory, for a moment before the plan's is taken */
+    bool profile;              /* allows engine_profile_begin */
     const atomic_bool *cancel; /* optional: once it is true, loading stops with ERR_CANCELLED */
 } engine_options;
 
@@ -385,6 +387,29 @@ MUST_USE status engine_generate(engine *e, token_id *tokens, uint32_t n_slots, d
 /* As engine_truncate, but it always keeps the first `n`. Windows and recurrent layers that cannot
  * go back stay as later tokens left them, so what follows takes the right time and is wrong. */
 uint32_t engine_rewind(engine *e, uint32_t slot_index, uint32_t n);
+
+typedef struct {
+    double bytes;     /* of weights, state and cache that it must read */
+    double bandwidth; /* bytes a second at which the devices could read them; 0 if not measured */
+} step_traffic;
+
+/* Of a step of engine_generate, with `depth` tokens in each slot. Experts count as evenly chosen.
+ */
+step_traffic engine_traffic(const engine *e, uint32_t users, double depth);
+
+/* The ops of one kind with matrices of the same names and types, on one device. */
+typedef struct {
+    char name[160];
+    const char *device;
+    uint64_t calls;
+    double ns, bytes; /* of all calls */
+    double bandwidth; /* as in step_traffic */
+} profile_line;
+
+/* Times every op of the steps between the two calls, which makes those slower. The lines are in
+ * the order of a step, and last until the next profile. */
+void engine_profile_begin(engine *e);
+uint32_t engine_profile_end(engine *e, const profile_line **lines);
 
 /* Each device's peak use so far by the system's own count, in the order of the plan's devices. */
 void engine_measure(engine *e, uint64_t peak_bytes[ENGINE_MAX_DEVICES]);

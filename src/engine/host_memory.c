@@ -15,6 +15,7 @@ void carve_host_memory(const engine *e, const plan_shape *shape, carver *c, host
     cache_carve(&host->cache, c, shape);
     if (ranks_self() > 0)
         follower_carve(e, shape, c, &host->follower);
+    profile_carve(e, c, &host->profile);
     if (e->options.max_jobs == 0)
         return;
     host->scheduler = (scheduler){.tokenizer = e->tokenizer,

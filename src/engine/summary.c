@@ -2,6 +2,7 @@
 #include "engine/core.h"
 
 #include "base/log.h"
+#include "engine/traffic.h"
 #include "ranks/ranks.h"
 
 #include <stdio.h>
@@ -71,24 +72,14 @@ static void fill_plan(const engine *e, memory_plan *out) {
     add_device(out, &p->devices[PLAN_HOST], "CPU");
 }
 
-static uint64_t row_bytes(const program *p, buffer_id id) {
-    return id ? buffer_row_bytes(&p->buffers[id]) : 0;
-}
-
 /* Adds what an op reads of a sequence's memory to generate one token. */
 static void count_reads(const plan *p, const op *o, engine_info *info) {
-    const program *code = &p->program;
-    if (o->kind == OP_RECURRENT)
-        info->token_weight_bytes +=
-            row_bytes(code, o->recurrent.state) + row_bytes(code, o->recurrent.conv_state);
-    if (o->kind != OP_ATTENTION)
-        return;
-    const op_attention *a = &o->attention;
-    uint64_t cell_bytes = row_bytes(code, a->k_cache) + row_bytes(code, a->v_cache);
-    if (a->window && a->window < p->shape.slot_context)
-        info->token_weight_bytes += a->window * cell_bytes;
+    sequence_reads reads = op_sequence_reads(&p->program, o);
+    info->token_weight_bytes += reads.state_bytes;
+    if (reads.window && reads.window < p->shape.slot_context)
+        info->token_weight_bytes += reads.window * reads.cell_bytes;
     else
-        info->token_cache_bytes += cell_bytes;
+        info->token_cache_bytes += reads.cell_bytes;
 }
 
 void fill_info(engine *e) {

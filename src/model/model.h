@@ -99,4 +99,7 @@ const gguf_tensor *model_unused_tensor(const model *m, size_t *count);
 uint64_t model_token_bytes(const model *m);
 uint64_t model_op_bytes(const model *m, const op *o); /* one op's share of them */
 
+/* The same for one op and several tokens, on average if each chooses its experts at random. */
+double model_batch_bytes(const model *m, const op *o, uint32_t tokens);
+
 #endif

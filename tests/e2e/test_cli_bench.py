@@ -15,14 +15,15 @@ LLAMA_FIELDS = """build_commit build_number cpu_info gpu_info backends model_fil
     n_gpu_layers n_cpu_moe split_mode main_gpu no_kv_offload flash_attn devices tensor_split
     tensor_buft_overrides use_mmap use_direct_io embeddings no_op_offload no_host fit_target
     fit_min_ctx n_prompt n_gen n_depth test_time avg_ns stddev_ns avg_ts stddev_ts"""
-OUR_FIELDS = ["bytes_per_token", "avg_gbs", "peak_host_bytes", "peak_gpu_bytes", "n_parallel"]
+OUR_FIELDS = ["bytes_per_token", "avg_gbs", "peak_host_bytes", "peak_gpu_bytes"]
+OUR_FIELDS += ["n_parallel", "peak_gbs", "bandwidth_share"]
 FIELDS = [*LLAMA_FIELDS.split(), "load_mode", "lazy_mode", "repack", *OUR_FIELDS]
 
 
 @pytest.fixture
 def bench(build_dir, tiny_model):
     def run(flags, model=tiny_model, **options):
-        usual = ("-m", model, "-t", 1, "-ngl", 0, "-r", 2)
+        usual = ("-m", model, "-t", 1, "-ngl", 0, "-r", 2, "--no-bandwidth")
         return Command(build_dir / "llama-bench")(*usual, *flags.split(), **options)
 
     return run
@@ -124,7 +125,7 @@ def test_each_repository_gets_its_own_file(keel, tiny_model, tmp_path):
     for file in files:
         (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / file).symlink_to(tiny_model)
-    flags = "-hf u/a,u/b -hff y.gguf,x.gguf --offline -t 1 -r 1 -p 0 -n 1 -o json"
+    flags = "-hf u/a,u/b -hff y.gguf,x.gguf --offline --no-bandwidth -t 1 -r 1 -p 0 -n 1 -o json"
     rows = keel.json("bench", *flags.split(), env={"LLAMA_CACHE": tmp_path})
     assert [row["model_filename"] for row in rows] == [str(tmp_path / files[i]) for i in (1, 2)]
 
@@ -146,6 +147,9 @@ def test_a_file_name_stays_text_in_every_format(bench, tiny_model, tmp_path):
         " JOIN keel_bench ON llama_bench.rowid = llama_bench_rowid"
     )
     assert joined.fetchall() == [(str(model), 0, 0), (str(model), 2, 1)] * 2
+    added = database.execute("SELECT llama_bench_rowid, n_parallel FROM keel_bench_load")
+    assert added.fetchall() == [(1, 1), (2, 1), (3, 1), (4, 1)]
+    assert len(database.execute("SELECT * FROM keel_bench").fetchone()) == 8
     database.close()
 
 

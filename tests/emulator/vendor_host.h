@@ -5,6 +5,7 @@
 #include "emulator/lanes.h"
 
 #include <math.h>
+#include <time.h>
 
 /* NOLINTBEGIN(misc-use-internal-linkage): driver.c declares and calls each kernel. */
 #define KERNEL(name, threads, blocks, type)                                                        \
@@ -35,6 +36,13 @@ INLINE uint32_t block_y(void) {
 
 INLINE uint32_t block_z(void) {
     return emulated_self.block[2];
+}
+
+/* Tens of nanoseconds, so that the host must find the rate out. */
+INLINE uint64_t steady_ticks(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 100000000 + (uint64_t)now.tv_nsec / 10;
 }
 
 INLINE void barrier(void) {

@@ -2,6 +2,7 @@
  * calling thread and the pool's, so there is never anything to wait for. */
 #include "backend/cache_types.h"
 #include "backend/cpu/ops.h"
+#include "backend/host_device.h"
 #include "backend/registry.h"
 #include "base/host.h"
 #include "base/log.h"
@@ -16,16 +17,11 @@
 #define HUGE_PAGE (2 * MIB)
 
 typedef struct {
-    device base;
+    host_device host;
     const cpu_kernels *kernels;
     pool *pool;
-    uint8_t *blocks[MAX_BLOCKS];
     size_t block_bytes[MAX_BLOCKS];
 } cpu_device;
-
-static uint8_t *pointer_to(device *dev, address at) {
-    return ((cpu_device *)dev)->blocks[at.block] + at.offset;
-}
 
 static uint32_t thread_count(const device_info *info) {
     return MIN(MAX(info->units, 1), POOL_MAX_THREADS);
@@ -106,7 +102,7 @@ static status open_device(const device_info *info, device **dev, diag *d) {
     }
     cpu->kernels = set->kernels;
     cpu->pool = threads;
-    *dev = &cpu->base;
+    *dev = &cpu->host.base;
     log_debug("%s: %s kernels, %u threads", info->name, set->name, thread_count(info));
     return OK;
 }
@@ -115,7 +111,7 @@ static void close_device(device *dev) {
     cpu_device *cpu = (cpu_device *)dev;
     pool_free(cpu->pool);
     for (uint32_t i = 0; i < dev->n_blocks; i++)
-        munmap(cpu->blocks[i], cpu->block_bytes[i]);
+        munmap(cpu->host.blocks[i], cpu->block_bytes[i]);
     free(cpu);
 }
 
@@ -138,8 +134,8 @@ static uint8_t *map_aligned(size_t bytes) {
 static void touch_pages(void *context, uint32_t task, uint32_t thread) {
     (void)thread;
     const cpu_device *cpu = context;
-    volatile uint8_t *block = cpu->blocks[cpu->base.n_blocks];
-    size_t end = MIN((task + 1) * HUGE_PAGE, cpu->block_bytes[cpu->base.n_blocks]);
+    volatile uint8_t *block = cpu->host.blocks[cpu->host.base.n_blocks];
+    size_t end = MIN((task + 1) * HUGE_PAGE, cpu->block_bytes[cpu->host.base.n_blocks]);
     size_t page = (size_t)getpagesize();
     for (size_t at = task * HUGE_PAGE; at < end; at += page)
         block[at] = 0;
@@ -153,7 +149,7 @@ static status take(device *dev, uint64_t bytes, diag *d) {
         return fail(d, ERR_MEMORY,
                     "cannot take %" PRIu64 " MiB of memory: %s; free some, or lower --ctx-size",
                     div_up(bytes, MIB), strerror(errno));
-    cpu->blocks[dev->n_blocks] = block;
+    cpu->host.blocks[dev->n_blocks] = block;
     cpu->block_bytes[dev->n_blocks] = bytes;
     pool_run(cpu->pool, (uint32_t)div_up(bytes, HUGE_PAGE), touch_pages, cpu);
     return OK;
@@ -166,61 +162,20 @@ static status free_bytes(device *dev, uint64_t *bytes, diag *d) {
     return OK;
 }
 
-static status copy(device *dev, address to, address from, uint64_t bytes, diag *d) {
-    (void)d;
-    memcpy(pointer_to(dev, to), pointer_to(dev, from), bytes);
-    return OK;
-}
-
-static status upload(device *dev, address to, byte_source from, uint64_t bytes, diag *d) {
-    return from.read(from.context, 0, pointer_to(dev, to), bytes, d);
-}
-
-static status download(device *dev, void *out, address from, uint64_t bytes, diag *d) {
-    (void)d;
-    memcpy(out, pointer_to(dev, from), bytes);
-    return OK;
-}
-
-static void *locate(device *dev, address at) {
-    return pointer_to(dev, at);
-}
-
-static status wait_idle(device *dev, diag *d) {
-    (void)dev;
-    (void)d;
-    return OK;
-}
-
-static status bind_stage(device *dev, const stage *s, runner **r, diag *d) {
-    (void)s;
-    *r = calloc(1, sizeof **r);
-    return *r ? OK : fail(d, ERR_MEMORY, "no memory to set up %s; free some", dev->info.name);
-}
-
-static void unbind_stage(runner *r) {
-    free(r);
-}
-
-static status write_rows(runner *r, buffer_id id, uint64_t rows, byte_source from, diag *d) {
-    uint64_t bytes = rows * buffer_row_bytes(&r->stage.program->buffers[id]);
-    return from.read(from.context, 0, pointer_to(r->device, r->stage.at[id]), bytes, d);
+static void run_op(const void *pass, const op *o) {
+    ops[o->kind].run(pass, o);
 }
 
 static status run(runner *r, const step *s, diag *d) {
     (void)d;
     cpu_device *cpu = (cpu_device *)r->device;
     cpu_pass pass = {.stage = &r->stage,
-                     .blocks = cpu->blocks,
+                     .blocks = cpu->host.blocks,
                      .step = s,
                      .kernels = cpu->kernels,
                      .pool = cpu->pool,
-                     .threads = thread_count(&cpu->base.info)};
-    for (uint32_t i = 0; i < r->stage.n_ops; i++) {
-        const op *o = &r->stage.program->ops[r->stage.first_op + i];
-        if (op_rows(o, s) > 0)
-            ops[o->kind].run(&pass, o);
-    }
+                     .threads = thread_count(&cpu->host.base.info)};
+    host_run_ops(r, s, run_op, &pass);
     return OK;
 }
 
@@ -238,14 +193,7 @@ const backend cpu_backend = {
     .close = close_device,
     .take = take,
     .free_bytes = free_bytes,
-    .copy = copy,
-    .upload = upload,
-    .download = download,
-    .wait = wait_idle,
-    .bind = bind_stage,
-    .unbind = unbind_stage,
-    .write = write_rows,
     .run = run,
     .reorder = reorder,
-    .locate = locate,
+    HOST_DEVICE_ENTRIES,
 };

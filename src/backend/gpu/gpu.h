@@ -106,6 +106,7 @@ uint64_t gpu_workspace_bytes(const device_info *info, const stage *s);
 MUST_USE status gpu_bind(device *dev, const stage *s, runner **r, diag *d);
 void gpu_unbind(runner *r);
 MUST_USE status gpu_run(runner *r, const step *s, diag *d);
+MUST_USE status gpu_times(runner *r, double *op_ns, diag *d);
 MUST_USE status gpu_find_leaders(runner *r, address rows, uint32_t width, uint32_t n_rows,
                                  address *found, diag *d);
 void gpu_reorder(const runner *r, const op *o, buffer_id id, const reordering *change);
@@ -116,7 +117,7 @@ void gpu_reorder(const runner *r, const op *o, buffer_id id, const reordering *c
     .workspace_bytes = gpu_workspace_bytes, .close = gpu_close, .take = gpu_take,                  \
     .free_bytes = gpu_free_bytes, .copy = gpu_copy, .upload = gpu_upload_at,                       \
     .download = gpu_download, .gather = gpu_gather, .wait = gpu_wait, .bind = gpu_bind,            \
-    .unbind = gpu_unbind, .write = gpu_write, .run = gpu_run, .find_leaders = gpu_find_leaders,    \
-    .reorder = gpu_reorder
+    .unbind = gpu_unbind, .write = gpu_write, .run = gpu_run, .times = gpu_times,                  \
+    .find_leaders = gpu_find_leaders, .reorder = gpu_reorder
 
 #endif

@@ -2,6 +2,7 @@
  * change, since kernels read all that varies from the step record. Large ones launch plainly, and
  * so do all with a driver that is not trusted with replays. */
 #include "backend/gpu/launch.h"
+#include "backend/gpu/marks.h"
 #include "base/clock.h"
 
 #include <stdlib.h>
@@ -12,6 +13,7 @@ typedef struct {
     runner base;
     gpu_replay *replays[COUNT(recorded_rows)];
     uint64_t estimates[COUNT(recorded_rows)]; /* how long each takes, for gpu_wait */
+    gpu_marks marks;
 } gpu_runner;
 
 status gpu_supports(const program *p, const op *o, diag *d) {
@@ -113,18 +115,22 @@ static status launch_op(const launcher *l, const op *o, diag *d) {
     return OK;
 }
 
-static status launch_stage(gpu_device *gpu, const stage *s, step_shape shape, diag *d) {
+static status launch_stage(gpu_device *gpu, const stage *s, const gpu_marks *marks,
+                           step_shape shape, diag *d) {
     const program *p = s->program;
     gpu_pointer workspace = gpu_address(gpu, s->workspace);
     launcher l = {gpu, s, shape, workspace, workspace + scratch_offset(p)};
-    for (const op *o = p->ops + s->first_op; o < p->ops + s->first_op + s->n_ops; o++) {
+    for (uint32_t i = 0; i < s->n_ops; i++) {
+        const op *o = &p->ops[s->first_op + i];
+        TRY(marks_launch(gpu, marks, i, d));
         if (launch_rows(&l, o) > 0)
             TRY(launch_op(&l, o, d));
     }
-    return OK;
+    return marks_launch(gpu, marks, s->n_ops, d);
 }
 
-static status record(gpu_device *gpu, const stage *s, uint32_t rows, gpu_replay **replay, diag *d) {
+static status record(gpu_device *gpu, const stage *s, const gpu_marks *marks, uint32_t rows,
+                     gpu_replay **replay, diag *d) {
     const gpu_driver *driver = gpu->driver;
     const step_limits *limits = &s->program->limits;
     rows = MIN(rows, limits->rows);
@@ -132,7 +138,7 @@ static status record(gpu_device *gpu, const stage *s, uint32_t rows, gpu_replay 
 
     GPU_TRY(gpu, capture_begin, "record launches", gpu->stream, GPU_CAPTURE_THREAD_LOCAL);
     gpu->launches_early = driver->launch_early != NULL;
-    status launched = launch_stage(gpu, s, shape, d);
+    status launched = launch_stage(gpu, s, marks, shape, d);
     gpu->launches_early = false;
     gpu_graph *graph = NULL;
     int result = driver->capture_end(gpu->stream, &graph);
@@ -154,10 +160,10 @@ status gpu_bind(device *dev, const stage *s, runner **r, diag *d) {
     if (!bound)
         return fail(d, ERR_MEMORY, "no host memory to set up %s; free some", dev->info.name);
     bound->base.device = dev;
-    status result = OK;
+    status result = marks_open(gpu, s, &bound->marks, d);
     bool replays = gpu->driver->replays && !s->large_only;
     for (size_t i = 0; i < COUNT(recorded_rows) && replays && result == OK; i++)
-        result = record(gpu, s, recorded_rows[i], &bound->replays[i], d);
+        result = record(gpu, s, &bound->marks, recorded_rows[i], &bound->replays[i], d);
     if (result == OK)
         *r = &bound->base;
     else
@@ -172,6 +178,7 @@ void gpu_unbind(runner *r) {
     gpu->driver->context_enter(gpu->context);
     for (size_t i = 0; i < COUNT(recorded_rows) && bound->replays[i]; i++)
         gpu->driver->replay_destroy(bound->replays[i]);
+    marks_close(gpu, &bound->marks);
     free(bound);
 }
 
@@ -200,7 +207,7 @@ status gpu_run(runner *r, const step *s, diag *d) {
         GPU_TRY(gpu, replay_launch, "launch a step", bound->replays[i], gpu->stream);
         return OK;
     }
-    return launch_stage(gpu, &r->stage, shape_of(s), d);
+    return launch_stage(gpu, &r->stage, &bound->marks, shape_of(s), d);
 }
 
 status gpu_find_leaders(runner *r, address rows, uint32_t width, uint32_t n_rows, address *found,
@@ -213,4 +220,8 @@ status gpu_find_leaders(runner *r, address rows, uint32_t width, uint32_t n_rows
                          width};
     grid columns = {LEADER_COLUMNS / (ROW_THREADS / WARP), n_rows, 1};
     return gpu_launch(gpu, KERNEL_leaders, columns, &args, d);
+}
+
+status gpu_times(runner *r, double *op_ns, diag *d) {
+    return marks_read((gpu_device *)r->device, &((gpu_runner *)r)->marks, op_ns, d);
 }

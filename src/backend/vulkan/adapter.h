@@ -8,6 +8,8 @@
 /* Shaders keep offsets within a buffer in 32 bits. */
 #define VULKAN_MAX_BLOCK_BYTES (4 * GIB - DEVICE_ALIGN)
 
+#define MAX_QUEUE_FAMILIES 16
+
 /* Valid while the API that found it is open. */
 typedef struct {
     VkPhysicalDevice handle;

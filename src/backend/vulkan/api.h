@@ -19,6 +19,8 @@
     X(CmdFillBuffer)                                                                               \
     X(CmdPipelineBarrier)                                                                          \
     X(CmdPushConstants)                                                                            \
+    X(CmdResetQueryPool)                                                                           \
+    X(CmdWriteTimestamp)                                                                           \
     X(CreateBuffer)                                                                                \
     X(CreateCommandPool)                                                                           \
     X(CreateComputePipelines)                                                                      \
@@ -26,6 +28,7 @@
     X(CreateFence)                                                                                 \
     X(CreatePipelineCache)                                                                         \
     X(CreatePipelineLayout)                                                                        \
+    X(CreateQueryPool)                                                                             \
     X(CreateShaderModule)                                                                          \
     X(DestroyBuffer)                                                                               \
     X(DestroyCommandPool)                                                                          \
@@ -34,6 +37,7 @@
     X(DestroyPipeline)                                                                             \
     X(DestroyPipelineCache)                                                                        \
     X(DestroyPipelineLayout)                                                                       \
+    X(DestroyQueryPool)                                                                            \
     X(DestroyShaderModule)                                                                         \
     X(EndCommandBuffer)                                                                            \
     X(EnumerateDeviceExtensionProperties)                                                          \
@@ -49,6 +53,7 @@
     X(GetPhysicalDeviceProperties2)                                                                \
     X(GetPhysicalDeviceQueueFamilyProperties)                                                      \
     X(GetPipelineCacheData)                                                                        \
+    X(GetQueryPoolResults)                                                                         \
     X(MapMemory)                                                                                   \
     X(QueueSubmit)                                                                                 \
     X(ResetFences)                                                                                 \

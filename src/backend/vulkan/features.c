@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_QUEUE_FAMILIES 16
 #define MAX_MATRIX_SHAPES 128
 #define MIN_SHARED_BYTES (32 * KIB)
 #define MIN_THREADS 512

@@ -55,6 +55,11 @@ void record_barrier(recorder *r) {
         vulkan_shader_barrier(r->dev, last_part(r));
 }
 
+void record_mark(recorder *r, const vulkan_marks *marks, uint32_t n_done) {
+    if (is_recording(r))
+        vulkan_marks_record(r->dev, marks, last_part(r), n_done);
+}
+
 static status make_room(recorder *r, uint64_t work, uint64_t limit) {
     if (r->work > 0 && sat_add(r->work, work) > limit) {
         TRY(end_part(r));

@@ -5,7 +5,7 @@
 #ifndef KEEL_BACKEND_VULKAN_RECORDER_H
 #define KEEL_BACKEND_VULKAN_RECORDER_H
 
-#include "backend/vulkan/context.h"
+#include "backend/vulkan/marks.h"
 
 #define VULKAN_MAX_GRID 65535u /* along each axis, on every device */
 #define ROW_THREADS 256u
@@ -33,6 +33,7 @@ void sequence_free(vulkan_device *dev, vulkan_sequence *s); /* takes an unfinish
 /* Launches with no barrier between them run side by side. */
 void record_launch(recorder *r, launch l, const void *args, size_t args_bytes);
 void record_barrier(recorder *r);
+void record_mark(recorder *r, const vulkan_marks *marks, uint32_t n_done);
 
 static inline const buffer *buffer_of(const recorder *r, buffer_id id) {
     return &r->stage->program->buffers[id];

@@ -18,6 +18,7 @@ typedef struct {
     runner base;
     vulkan_sequence sequences[MAX_SEQUENCES];
     uint64_t estimates[PACED_SEQUENCES]; /* how long each takes */
+    vulkan_marks marks;
 } vulkan_runner;
 
 _Static_assert(LEADER_COLUMNS == 1024 && LEADER_RANKS == 3, "shaders/leaders.comp repeats these");
@@ -73,15 +74,17 @@ static uint32_t sequence_for(const stage *s, uint32_t rows) {
     return i;
 }
 
-/* With no `sequences`, this only wants pipelines. */
-static status go_through(vulkan_device *dev, const stage *s, vulkan_sequence *sequences, diag *d) {
+/* With nothing to record `into`, this only wants pipelines. */
+static status go_through(vulkan_device *dev, const stage *s, vulkan_runner *into, diag *d) {
+    const vulkan_marks *marks = into ? &into->marks : NULL;
     uint32_t max_rows = s->program->limits.rows;
     for (uint32_t i = sequence_for(s, 1); i <= sequence_for(s, max_rows); i++) {
-        recorder r = {dev, s, MIN(1u << i, max_rows), sequences ? &sequences[i] : NULL, .d = d};
+        recorder r = {dev, s, MIN(1u << i, max_rows), into ? &into->sequences[i] : NULL, .d = d};
         recorder_begin(&r);
         const op *unfenced = op_at(s, 0); /* the first op since a barrier between ops */
         for (uint32_t k = 0; k < s->n_ops; k++) {
             const op *o = op_at(s, k);
+            record_mark(&r, marks, k);
             if (!vulkan_may_overlap(&r, unfenced, o)) {
                 record_barrier(&r);
                 unfenced = o;
@@ -89,6 +92,7 @@ static status go_through(vulkan_device *dev, const stage *s, vulkan_sequence *se
             if (rows_of(&r, o) > 0)
                 ops[o->kind]->record(&r, o);
         }
+        record_mark(&r, marks, s->n_ops);
         TRY(recorder_end(&r));
     }
     return OK;
@@ -122,7 +126,8 @@ status vulkan_compile(vulkan_device *dev, const stage *s, diag *d) {
 static status prepare(vulkan_device *dev, const stage *s, vulkan_runner *r, diag *d) {
     TRY(vulkan_compile(dev, s, d));
     TRY(for_quantised_types(dev, s, vulkan_load_tables, d));
-    return go_through(dev, s, r->sequences, d);
+    TRY(vulkan_marks_open(dev, s, &r->marks, d));
+    return go_through(dev, s, r, d);
 }
 
 status vulkan_bind(device *dev, const stage *s, runner **r, diag *d) {
@@ -146,6 +151,7 @@ void vulkan_unbind(runner *r) {
         log_debug("%s", lost.text);
     for (size_t i = 0; i < MAX_SEQUENCES; i++)
         sequence_free(dev, &((vulkan_runner *)r)->sequences[i]);
+    vulkan_marks_close(dev, &((vulkan_runner *)r)->marks);
     free(r);
 }
 
@@ -171,4 +177,8 @@ status vulkan_find_leaders(runner *r, address rows, uint32_t width, uint32_t n_r
     uint32_t workgroups = LEADER_COLUMNS * dev->adapter.lanes / ROW_THREADS;
     dev->vk.CmdDispatchBase(slot->commands, 0, 0, 0, workgroups, n_rows, 1);
     return OK;
+}
+
+status vulkan_times(runner *r, double *op_ns, diag *d) {
+    return vulkan_marks_read(vulkan_of(r->device), &((vulkan_runner *)r)->marks, op_ns, d);
 }

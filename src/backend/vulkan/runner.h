@@ -13,6 +13,7 @@ uint64_t vulkan_workspace_bytes(const device_info *info, const stage *s);
 MUST_USE status vulkan_bind(device *dev, const stage *s, runner **r, diag *d);
 void vulkan_unbind(runner *r);
 MUST_USE status vulkan_run(runner *r, const step *s, diag *d);
+MUST_USE status vulkan_times(runner *r, double *op_ns, diag *d);
 MUST_USE status vulkan_find_leaders(runner *r, address rows, uint32_t width, uint32_t n_rows,
                                     address *found, diag *d);
 

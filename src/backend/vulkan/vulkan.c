@@ -132,5 +132,6 @@ const backend vulkan_backend = {
     .unbind = vulkan_unbind,
     .write = vulkan_write,
     .run = vulkan_run,
+    .times = vulkan_times,
     .find_leaders = vulkan_find_leaders,
 };

@@ -37,6 +37,7 @@
     X(gather, ROW_THREADS, gather_args)                                                            \
     X(gate, ROW_THREADS, gate_args)                                                                \
     X(leaders, ROW_THREADS, leaders_args)                                                          \
+    X(mark, WARP_THREADS, mark_args)                                                               \
     X(route, ROW_THREADS, experts_args)                                                            \
     X(group_pairs, GROUPING_THREADS, grouping_args)                                                \
     X(sum_experts, ROW_THREADS, experts_args)                                                      \
@@ -95,6 +96,10 @@ typedef struct {
     const float *gate;
     uint32_t width, gate_width;
 } gate_args;
+
+typedef struct {
+    uint64_t *ticks;
+} mark_args;
 
 typedef struct {
     const float *logits;

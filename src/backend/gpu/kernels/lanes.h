@@ -7,6 +7,7 @@
  *   thread_index, block_x/y/z, barrier, shuffle_xor_bits, afresh
  *   dot4, spread_bytes, look_up, look_up_at, sign_masks
  *   fast_exp2, fast_log2, fast_rsqrt, fast_inverse, turn_sin_cos, load_once
+ *   steady_ticks   a clock of any fixed rate, the same on all compute units
  *   MATVEC_PASSES  the groups of a row that a lane has registers to keep in flight
  *   matrix tiles (see tile_layout.h, and tile_dot.h, which any chip can use)
  *

@@ -51,3 +51,9 @@ KERNEL(gate, ROW_THREADS, 1, gate_args) {
         a.x[row * a.width + i] *=
             sigmoid(a.gate[row * a.gate_width + i / (a.width / a.gate_width)]);
 }
+
+/* One block, which notes when all the work before it was done. */
+KERNEL(mark, WARP_THREADS, 1, mark_args) {
+    if (thread_index() == 0)
+        *a.ticks = steady_ticks();
+}

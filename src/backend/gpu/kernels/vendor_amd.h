@@ -29,6 +29,10 @@ INLINE uint32_t block_z(void) {
     return __builtin_amdgcn_workgroup_id_z();
 }
 
+INLINE uint64_t steady_ticks(void) {
+    return __builtin_readsteadycounter();
+}
+
 /* Orders shared memory alone, which is all that threads of a block exchange through. */
 INLINE void barrier(void) {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local");

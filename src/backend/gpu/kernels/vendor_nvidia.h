@@ -44,6 +44,12 @@ INLINE uint32_t block_z(void) {
     return (uint32_t)__nvvm_read_ptx_sreg_ctaid_z();
 }
 
+INLINE uint64_t steady_ticks(void) {
+    uint64_t ticks;
+    __asm__ volatile("mov.u64 %0, %%globaltimer;" : "=l"(ticks));
+    return ticks;
+}
+
 INLINE void barrier(void) {
     __syncthreads();
 }
