@@ -79,12 +79,17 @@ static step *begin_step(scheduler *s) {
     return step_init(s->drafter.memory.step, &s->shape.limits);
 }
 
+static bool guesses_by_leaders(const scheduler *s) {
+    return s->drafter.options.least_chance <= 0 && pipeline_finds_draft_leaders(s->pipeline);
+}
+
 static status run(scheduler *s, diag *d) {
     const draft_memory *memory = &s->drafter.memory;
     const draft_network *network = network_of(s);
     draft_ports ports = {.in = {network->input, memory->input},
                          .logits = {network->logits, memory->logits},
-                         .hidden = {network->hidden, memory->hidden}};
+                         .hidden = {network->hidden, memory->hidden},
+                         .leaders = guesses_by_leaders(s) ? s->leaders : NULL};
     return memory->step->n_rows > 0 ? pipeline_draft(s->pipeline, memory->step, &ports, d) : OK;
 }
 
@@ -191,15 +196,34 @@ status draft_network_follow(scheduler *s, diag *d) {
 
 /* Drafting */
 
+/* A row may have logits that are no token's. */
+static token_id best_leader(const row_leaders *leaders, uint32_t n_tokens) {
+    leader best = {-INFINITY, NO_LEADER};
+    for (const leader *l = leaders->ranks[0]; l < leaders->ranks[0] + LEADER_COLUMNS; l++) {
+        if (l->logit > best.logit && l->token < n_tokens)
+            best = *l;
+    }
+    return best.token == NO_LEADER ? NO_TOKEN : (token_id)best.token;
+}
+
+/* NO_TOKEN if the network is not sure enough. */
+static token_id best_guess(const scheduler *s, uint32_t output) {
+    uint32_t width = network_of(s)->n_vocab, n_tokens = MIN(width, s->sampler.n_tokens);
+    if (guesses_by_leaders(s))
+        return best_leader(&s->leaders[output], n_tokens);
+    const float *logits = s->drafter.memory.logits + (size_t)output * width;
+    token_id best = logits_best(logits, n_tokens);
+    float least = s->drafter.options.least_chance;
+    if (best == NO_TOKEN || least <= 0)
+        return best;
+    return 1 / logits_mass(logits, n_tokens, logits[best], 1) >= least ? best : NO_TOKEN;
+}
+
 /* Takes the `nth` token of a draft from the network's last step, or ends the draft before it. */
 static void take_guess(scheduler *s, slot_work *w, uint32_t nth) {
     const drafter *dr = &s->drafter;
-    uint32_t width = network_of(s)->n_vocab, n_tokens = MIN(width, s->sampler.n_tokens);
-    const float *logits = dr->memory.logits + (size_t)w->draft.output * width;
-    token_id best = logits_best(logits, n_tokens);
-    float least = dr->options.least_chance;
-    bool goes_on = best != NO_TOKEN && !tokenizer_ends_generation(s->tokenizer, best);
-    if (goes_on && (least <= 0 || least * logits_mass(logits, n_tokens, logits[best], 1) <= 1))
+    token_id best = best_guess(s, w->draft.output);
+    if (best != NO_TOKEN && !tokenizer_ends_generation(s->tokenizer, best))
         w->slot->tokens[w->slot->n_tokens + nth] = best;
     else
         w->draft.length = nth < dr->options.least ? 0 : nth;

@@ -26,7 +26,8 @@ void carve_host_memory(const engine *e, const plan_shape *shape, carver *c, host
                                   .n_vocab = e->model.n_vocab,
                                   .patience = STALL_PATIENCE,
                                   .step = host->step,
-                                  .logits = host->logits};
+                                  .logits = host->logits,
+                                  .leaders = host->leaders};
     scheduler_carve(&host->scheduler, c);
     drafts_carve(e, shape, c, &host->scheduler.drafter);
     reuse_carve(e, &host->scheduler, c);

@@ -179,10 +179,20 @@ static status run_draft_stages(pipeline *p, const step *s, const draft_ports *po
     runner *first = p->runners[stages.first], *last = p->runners[stages.end - 1];
     if (ports->in.id)
         TRY(runner_write(first, ports->in.id, s->n_rows, memory_source(ports->in.host), d));
-    TRY(run_stages(p, stages, s, ports->logits, d));
-    if (!ports->hidden.id || s->n_outputs == 0)
+    TRY(queue_stages(p, stages, s, d));
+    if (s->n_outputs == 0)
+        return OK;
+    if (ports->leaders)
+        TRY(runner_read_leaders(last, ports->logits.id, s->n_outputs, ports->leaders, d));
+    else
+        TRY(runner_read(last, ports->logits.id, s->n_outputs, ports->logits.host, d));
+    if (!ports->hidden.id)
         return OK;
     return runner_read(last, ports->hidden.id, s->n_outputs, ports->hidden.host, d);
+}
+
+bool pipeline_finds_draft_leaders(const pipeline *p) {
+    return runner_finds_leaders(p->runners[p->plan->n_stages - 1]);
 }
 
 status pipeline_draft(pipeline *p, const step *s, const draft_ports *ports, diag *d) {

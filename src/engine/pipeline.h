@@ -48,7 +48,7 @@ MUST_USE status pipeline_run(pipeline *p, const step *s, float *logits, diag *d)
 /* Whether the device that yields this step's logits can find their leaders (backend/leaders.h). */
 bool pipeline_finds_leaders(const pipeline *p, const step *s);
 
-/* If so: runs a step that has outputs, and copies only their leaders. Until the next step or draft
+/* If so: runs a step that has outputs, and copies only their leaders. Until the next step
  * the second can still copy the whole of an output. */
 MUST_USE status pipeline_run_for_leaders(pipeline *p, const step *s, row_leaders *leaders, diag *d);
 MUST_USE status pipeline_read_output(pipeline *p, const step *s, uint32_t output, float *logits,
@@ -67,7 +67,10 @@ MUST_USE status pipeline_read_kept(pipeline *p, const step *s, uint32_t writer, 
 typedef struct {
     row_port in;             /* for its first op: a row for each token */
     row_port logits, hidden; /* of its last op: a row for each output */
+    row_leaders *leaders;    /* optional, if its device finds them: in place of the logits */
 } draft_ports;
+
+bool pipeline_finds_draft_leaders(const pipeline *p);
 
 /* Runs a step of the draft network, and waits for it. */
 MUST_USE status pipeline_draft(pipeline *p, const step *s, const draft_ports *ports, diag *d);

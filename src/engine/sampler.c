@@ -5,7 +5,8 @@
 #include <float.h>
 #include <string.h>
 
-#define QUICK_LIST 2048 /* tokens: looking at so many costs about one pass over the logits */
+#define QUICK_LIST 2048    /* tokens: looking at so many costs about one pass over the logits */
+#define MOST_LEADING_K 128 /* a row's leaders seldom have more of its best tokens */
 
 void sampler_carve(sampler *s, carver *c, const tokenizer *t) {
     s->tokenizer = t;
@@ -137,14 +138,16 @@ static void filter(sampler *s, const chain *c, const char *kind, shortlist *list
     }
 }
 
-static token_id run_filters(sampler *s, const chain *c, const float *logits, sampler_state *state) {
+/* The candidates begin with the `count` best of `logits`, in order. */
+static token_id run_on_best(sampler *s, const chain *c, const float *logits, uint32_t count,
+                            sampler_state *state) {
     shortlist *list = &s->drawn_from;
     *list = (shortlist){.row = c->first_k ? NULL : logits,
                         .n_row = s->n_tokens,
                         .items = s->candidates,
+                        .count = count,
                         .temperature = 1,
                         .min_keep = c->settings->mirostat ? 0 : (uint32_t)c->settings->min_keep};
-    list->count = logits_top(logits, s->n_tokens, MAX(c->first_k, 1), list->items);
     if (list->count == 0)
         return NO_TOKEN;
     list->highest = list->items[0].logit;
@@ -158,6 +161,11 @@ static token_id run_filters(sampler *s, const chain *c, const float *logits, sam
     if (c->settings->mirostat)
         return draw_mirostat(list, c->settings, state);
     return c->is_adaptive ? draw_adaptive(list, c->settings, state) : draw_by_weight(list, state);
+}
+
+static token_id run_filters(sampler *s, const chain *c, const float *logits, sampler_state *state) {
+    uint32_t count = logits_top(logits, s->n_tokens, MAX(c->first_k, 1), s->candidates);
+    return run_on_best(s, c, logits, count, state);
 }
 
 /* Constraints. As in llama.cpp, the samplers first choose freely, and only if the grammar refuses
@@ -196,16 +204,22 @@ static token_id pick_allowed(sampler *s, const chain *c, const float *logits,
     return token;
 }
 
-token_id sampler_pick(sampler *s, const sampling *settings, token_list history,
-                      sampler_state *state, float *logits) {
+/* All that comes before the first filter. */
+static void adjust(sampler *s, const chain *c, float *logits) {
+    const sampling *settings = c->settings;
     for (size_t i = 0; i < settings->n_biases; i++)
         logits[settings->biases[i].token] += settings->biases[i].bias;
     for (size_t i = 0; settings->ignore_eos && i < s->endings.count; i++)
         logits[s->endings.ids[i]] = -INFINITY;
+    for (const char *kind = c->kinds; kind < c->filters; kind++)
+        penalise(s, c, *kind, logits);
+}
+
+token_id sampler_pick(sampler *s, const sampling *settings, token_list history,
+                      sampler_state *state, float *logits) {
     chain c;
     make_chain(&c, settings, history);
-    for (const char *kind = c.kinds; kind < c.filters; kind++)
-        penalise(s, &c, *kind, logits);
+    adjust(s, &c, logits);
 
     sampler_state before = *state;
     token_id token = run_filters(s, &c, logits, state);
@@ -220,6 +234,70 @@ token_id sampler_pick(sampler *s, const sampling *settings, token_list history,
     }
     s->is_cornered = token == NO_TOKEN || !matcher_advance(s->matcher, token);
     return s->is_cornered ? NO_TOKEN : token;
+}
+
+/* Leaders */
+
+static bool takes_leaders(const chain *c) {
+    const sampling *set = c->settings;
+    bool raises =
+        set->repeat_penalty < 1 || set->presence_penalty < 0 || set->frequency_penalty < 0;
+    for (size_t i = 0; i < set->n_biases; i++)
+        raises |= set->biases[i].bias > 0;
+    return c->first_k > 0 && c->first_k <= MOST_LEADING_K && !raises;
+}
+
+bool sampler_takes_leaders(const sampling *settings) {
+    chain c;
+    make_chain(&c, settings, (token_list){0});
+    return takes_leaders(&c);
+}
+
+/* Lists the tokens whose logits are above the floor both before and after they are adjusted. The
+ * rest of s->copy is adjusted too, but never read. */
+static uint32_t list_leaders(sampler *s, const chain *c, const row_leaders *leaders, float floor) {
+    uint32_t count = 0, kept = 0;
+    for (uint32_t column = 0; column < LEADER_COLUMNS; column++) {
+        for (uint32_t rank = 0; leaders->ranks[rank][column].logit > floor; rank++) {
+            leader found = leaders->ranks[rank][column];
+            if (found.token >= s->n_tokens)
+                continue;
+            s->candidates[count++].token = (token_id)found.token;
+            s->copy[found.token] = found.logit;
+        }
+    }
+    adjust(s, c, s->copy);
+    for (uint32_t i = 0; i < count; i++) {
+        token_id token = s->candidates[i].token;
+        if (s->copy[token] > floor)
+            s->candidates[kept++] =
+                (candidate){.token = token, .logit = s->copy[token], .key = s->copy[token]};
+    }
+    return kept;
+}
+
+bool sampler_pick_leader(sampler *s, const sampling *settings, token_list history,
+                         sampler_state *state, const row_leaders *leaders, token_id *token) {
+    chain c;
+    make_chain(&c, settings, history);
+    if (!takes_leaders(&c))
+        return false;
+    uint32_t count = list_leaders(s, &c, leaders, leaders_floor(leaders));
+    if (count < c.first_k)
+        return false;
+
+    sampler_state after = *state;
+    *token = run_on_best(s, &c, NULL, candidates_top(s->candidates, count, c.first_k), &after);
+    s->is_cornered = false;
+    if (settings->constraint) {
+        matcher_load(s->matcher, settings->constraint);
+        if (!matcher_allows(s->matcher, *token))
+            return false;
+        s->is_cornered = !matcher_advance(s->matcher, *token);
+        *token = s->is_cornered ? NO_TOKEN : *token;
+    }
+    *state = after;
+    return true;
 }
 
 /* Always a finite number, since JSON has no other kind. */

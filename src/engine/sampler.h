@@ -4,6 +4,7 @@
 #ifndef KEEL_ENGINE_SAMPLER_H
 #define KEEL_ENGINE_SAMPLER_H
 
+#include "backend/leaders.h"
 #include "engine/draw.h"
 #include "text/matcher.h"
 
@@ -27,6 +28,14 @@ void sampler_init(sampler *s); /* once its memory is there */
  * -infinity. */
 token_id sampler_pick(sampler *s, const sampling *settings, token_list history,
                       sampler_state *state, float *logits);
+
+/* Whether only a few of the highest logits can matter, and nothing raises any other. */
+bool sampler_takes_leaders(const sampling *settings);
+
+/* Does just what sampler_pick would with the whole row; or, if the rest of the row could matter,
+ * changes nothing and gives false. */
+bool sampler_pick_leader(sampler *s, const sampling *settings, token_list history,
+                         sampler_state *state, const row_leaders *leaders, token_id *token);
 
 typedef struct {
     token_logprob chosen;

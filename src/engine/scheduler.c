@@ -88,6 +88,7 @@ static bool make_step(scheduler *s) {
     reserve_pages(s);
     deal_rows(s);
     drafts_deal(s);
+    outputs_plan(s);
     for (uint32_t i = 0; i < s->n_work; i++)
         begin_work(s, &s->work[i]);
     return s->n_work > 0;
@@ -118,23 +119,14 @@ static void update_timings(job *j, uint64_t now) {
         job_report_progress(j);
 }
 
-static void sample(scheduler *s, job *j, float *logits, sampled *out) {
-    const job_request *r = &j->request;
-    token_list history = {j->slot->tokens, j->slot->n_tokens};
-    if (r->logprobs)
-        sampler_pick_scored(&s->sampler, &r->sampling, history, &j->sampler, logits,
-                            r->top_logprobs, out);
-    else
-        *out = (sampled){.chosen.token =
-                             sampler_pick(&s->sampler, &r->sampling, history, &j->sampler, logits)};
-}
-
-static void generate(scheduler *s, job *j, float *logits) {
+static void generate(scheduler *s, slot *place, uint32_t output) {
     static const diag no_token = {
         ERR_FORMAT, "no token can be chosen, since every logit is NaN or banned; check logit_bias, "
                     "or download the model again"};
     sampled next;
-    sample(s, j, logits, &next);
+    if (!outputs_sample(s, place, output, &next))
+        return;
+    job *j = place->job;
     token_id token = next.chosen.token;
     if (token == NO_TOKEN && s->sampler.is_cornered) {
         log_warn("an answer ends early: its grammar allows no token that is not banned, or is "
@@ -146,11 +138,11 @@ static void generate(scheduler *s, job *j, float *logits) {
         job_end(j, END_ERROR, &no_token);
         return;
     }
-    slot *place = j->slot;
     place->tokens[place->n_tokens++] = token;
     j->timings.generated++;
     s->totals.generated_tokens++;
     j->timings.generate_ns = clock_now() - j->phase_started;
+    place->report.timings = j->timings;
     job_report_token(j, &next);
 
     if (tokenizer_ends_generation(s->tokenizer, token))
@@ -166,14 +158,14 @@ static void generate(scheduler *s, job *j, float *logits) {
 }
 
 /* Samples row after row, for as long as the draft guessed what was drawn. Returns how often. */
-static uint32_t generate_along(scheduler *s, const slot_work *w, float *logits) {
+static uint32_t generate_along(scheduler *s, const slot_work *w, uint32_t output) {
     slot *place = w->slot;
     job *j = place->job;
     uint32_t accepted = 0, forgotten = j->timings.forgotten;
     j->timings.drafted += w->draft.length;
-    for (;; logits += s->n_vocab) {
+    for (;;) {
         token_id guess = accepted < w->draft.length ? place->tokens[place->n_tokens] : NO_TOKEN;
-        generate(s, j, logits);
+        generate(s, place, output + accepted);
         if (!place->job || place->tokens[place->n_tokens - 1] != guess)
             break;
         s->totals.accepted_at[accepted++]++;
@@ -186,7 +178,7 @@ static uint32_t generate_along(scheduler *s, const slot_work *w, float *logits) 
 
 static void finish_step(scheduler *s) {
     uint64_t now = clock_now();
-    float *logits = s->logits;
+    uint32_t output = 0;
     s->clock += s->step->n_rows;
     for (const slot_work *w = s->work; w < s->work + s->n_work; w++) {
         uint32_t certain = cached_length(w->slot->cached) + w->rows;
@@ -197,15 +189,15 @@ static void finish_step(scheduler *s) {
         job *j = w->slot->job; /* It may have been released while the step ran. */
         if (j) {
             update_timings(j, now);
+            w->slot->report.timings = j->timings;
             if (w->has_output)
-                certain += generate_along(s, w, logits);
+                certain += generate_along(s, w, output);
             else if (tokens_left(w->slot) == 0)
                 job_end(j, END_MAX_TOKENS, NULL);
-            w->slot->report.timings = j->timings;
         }
         if (w->draft.length > 0 || w->draft.by_network)
             cache_cut(s->cache, w->slot->cached, certain);
-        logits += (size_t)(w->has_output + w->draft.length) * s->n_vocab;
+        output += w->has_output + w->draft.length;
     }
 }
 
@@ -219,7 +211,7 @@ static status run_step(scheduler *s, diag *d) {
     if (has_network)
         TRY(draft_network_guess(s, d));
     add_spans(s);
-    TRY(pipeline_run(s->pipeline, s->step, s->logits, d));
+    TRY(outputs_run(s, d));
     if (has_network)
         TRY(draft_network_follow(s, d));
     /* Never queue ahead: a job that comes or goes would have to wait for all of it. */

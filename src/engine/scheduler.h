@@ -158,6 +158,8 @@ struct scheduler {
     uint32_t n_work;
     step *step;
     float *logits;
+    row_leaders *leaders;
+    bool by_leaders; /* the step's logits stay on their device */
     sampler sampler;
     drafter drafter;
     transfers transfers;
@@ -253,6 +255,15 @@ void reuse_erase(scheduler *s, slot *place);
 /* For a slot with `may_recall` and with room. Either brings back what the host has and clears that
  * flag, or only cuts the sequence, which then needs room again. False: try in the next step. */
 bool reuse_recall(scheduler *s, slot *place);
+
+/* outputs.c */
+
+void outputs_plan(scheduler *s);                    /* once the step's work is known */
+MUST_USE status outputs_run(scheduler *s, diag *d); /* runs the step; without the lock */
+
+/* Chooses the next token of the slot's job. It may free the lock meanwhile, and gives false if the
+ * job has gone by then. */
+bool outputs_sample(scheduler *s, slot *place, uint32_t output, sampled *out);
 
 /* drafts.c */
 

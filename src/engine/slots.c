@@ -202,5 +202,6 @@ void slots_shift(scheduler *s, slot *place) {
     memmove(place->tokens + keep, place->tokens + keep + gone,
             (place->n_tokens - keep) * sizeof *place->tokens);
     j->timings.forgotten += gone;
+    place->report.timings = j->timings;
     reuse_begin(s, place, keep); /* A snapshot there spares later shifts the kept tokens. */
 }

@@ -43,6 +43,8 @@ static status size_buffers(plan *p, const plan_drafts *drafts, diag *d) {
         if (a->v_cache)
             TRY(choose_cache_type(a, true, values, &p->buffers[a->v_cache].type, d));
     }
+    if (drafts->first_op) /* The logits may be read after a step of the draft network. */
+        p->lives[p->program.ops[p->n_main_ops - 1].project.parts[0].out].last_op = p->program.n_ops;
     if (drafts->kept)
         p->lives[drafts->kept].last_op = p->n_main_ops - 1;
     return OK;

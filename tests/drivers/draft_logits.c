@@ -37,6 +37,7 @@ static status run(int argc, char **argv, arena *memory, diag *d) {
     engine_options options;
     TRY(load_options(&s, path, &options, d));
     options.max_jobs = 1;
+    options.drafts.least_chance = 1e-30f; /* so that whole rows come back from a GPU */
     options.drafts.least = options.drafts.most = (uint32_t)strtoul(argv[1], NULL, 10);
     engine *e;
     TRY(engine_open(&options, &e, d));

@@ -32,6 +32,7 @@ typedef struct {
     token_list tokens;
     token_id forbidden;
     float *noise, *logits;
+    row_leaders leaders;
 } bench;
 
 static double cpu_microseconds(void) {
@@ -40,7 +41,10 @@ static double cpu_microseconds(void) {
     return (double)t.tv_sec * 1e6 + (double)t.tv_nsec / 1e3;
 }
 
-static status print_cost(bench *b, sampling settings, bool constrained, bool resists, diag *d) {
+typedef enum { BY_LEADERS, NO_GRAMMAR, COMPLIES, RESISTS, COLUMNS } column;
+
+static status print_cost(bench *b, sampling settings, column kind, diag *d) {
+    bool constrained = kind >= COMPLIES, resists = kind == RESISTS;
     settings.seed = 1;
     settings.constraint = constrained ? b->constraint : NULL;
     sampler_state state = sampler_state_start(&settings);
@@ -53,8 +57,13 @@ static status print_cost(bench *b, sampling settings, bool constrained, bool res
         memcpy(b->logits, b->noise, b->sampler.n_tokens * sizeof(float));
         b->logits[wanted] = 26;
         b->logits[b->forbidden] = resists ? 40 : 0;
+        if (kind == BY_LEADERS)
+            find_leaders(b->logits, b->sampler.n_tokens, &b->leaders);
         double began = cpu_microseconds();
-        token_id token = sampler_pick(&b->sampler, &settings, history, &state, b->logits);
+        token_id token;
+        if (kind != BY_LEADERS ||
+            !sampler_pick_leader(&b->sampler, &settings, history, &state, &b->leaders, &token))
+            token = sampler_pick(&b->sampler, &settings, history, &state, b->logits);
         total += cpu_microseconds() - began;
         if (constrained && token != wanted)
             return fail(d, ERR_INPUT, "token %zu of the document was not chosen", history.count);
@@ -75,14 +84,15 @@ static status print_table(bench *b, diag *d) {
     rows[3].xtc_probability = 0.5f;
     rows[4].top_n_sigma = 1;
     rows[5].mirostat = 2;
-    printf("Microseconds a token, for %u tokens in the vocabulary and %zu in the document\n\n"
-           "| Samplers | No grammar | Model complies | Model resists at every token |\n"
-           "|---|---|---|---|\n",
-           b->sampler.n_tokens, b->tokens.count);
+    printf(
+        "Microseconds a token, for %u tokens in the vocabulary and %zu in the document\n\n"
+        "| Samplers | From leaders | No grammar | Model complies | Model resists at every token |\n"
+        "|---|---|---|---|---|\n",
+        b->sampler.n_tokens, b->tokens.count);
     for (size_t i = 0; i < COUNT(rows); i++) {
         printf("| %s |", names[i]);
-        for (int column = 0; column < 3; column++)
-            TRY(print_cost(b, rows[i], column > 0, column == 2, d));
+        for (column kind = 0; kind < COLUMNS; kind++)
+            TRY(print_cost(b, rows[i], kind, d));
         putchar('\n');
     }
     return OK;

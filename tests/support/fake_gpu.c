@@ -68,9 +68,27 @@ static status fake_free_bytes(device *dev, uint64_t *bytes, diag *d) {
     return OK;
 }
 
+/* They lie in a block of their own, which the reference does not know of. */
+static row_leaders leaders[LEADER_ROWS];
+
+static status fake_find_leaders(runner *r, address rows, uint32_t width, uint32_t n_rows,
+                                address *found, diag *d) {
+    (void)d;
+    const float *logits = reference_backend.locate(r->device, rows);
+    for (uint32_t i = 0; i < n_rows; i++)
+        find_leaders(logits + (size_t)i * width, width, &leaders[i]);
+    *found = (address){.block = MAX_BLOCKS};
+    return OK;
+}
+
 static status fake_download(device *dev, void *out, address from, uint64_t bytes, diag *d) {
+    if (from.block == MAX_BLOCKS) {
+        memcpy(out, leaders, bytes);
+        return OK;
+    }
     if (fake_gpu.fails_to_download)
         return fail(d, ERR_DEVICE, "the device was lost");
+    fake_gpu.downloads++;
     return reference_backend.download(dev, out, from, bytes, d);
 }
 
@@ -82,6 +100,7 @@ const device_choices *fake_gpu_devices(void) {
     fake_backend.supports = fake_supports;
     fake_backend.open = fake_open;
     fake_backend.run = fake_run;
+    fake_backend.find_leaders = fake_find_leaders;
     fake_backend.download = fake_download;
     fake_backend.free_bytes = fake_free_bytes;
     fake_gpu = (fake_gpu_state){0};

@@ -8,6 +8,7 @@
 typedef struct {
     atomic_bool fails_to_open, lacks_attention, fails_to_run, fails_to_download;
     atomic_uint steps, rows, copies, most_spans; /* so far */
+    atomic_uint downloads;                       /* but for those of leaders */
     uint64_t hidden_bytes; /* what its driver takes at the first step, unannounced */
 } fake_gpu_state;
 
