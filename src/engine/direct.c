@@ -72,7 +72,8 @@ static status run_for_best(engine *e, const step *s, token_id *best, diag *d) {
             best[i] = engine_best_token(e, e->host.logits + (size_t)i * e->model.n_vocab);
         return OK;
     }
-    TRY(pipeline_run_for_leaders(&e->pipeline, s, e->host.leaders, d));
+    TRY(pipeline_queue(&e->pipeline, s, d));
+    TRY(pipeline_read_leaders(&e->pipeline, s, e->host.leaders, d));
     for (uint32_t i = 0; i < s->n_outputs; i++) {
         uint32_t token = first_leader(&e->host.leaders[i]).token;
         best[i] = token < tokenizer_describe(e->tokenizer)->n_tokens ? (token_id)token : 0;

@@ -49,6 +49,7 @@ static void run(scheduler *s, slot *place) {
 bool errands_run(scheduler *s) {
     bool any = false;
     for (slot *place = next_ready(s); place; place = next_ready(s)) {
+        jobs_wake_readers(s);
         run(s, place);
         slots_retire(s);
         any = true;

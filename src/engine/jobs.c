@@ -14,6 +14,7 @@ static uint64_t text_bytes(const scheduler *s) {
 void jobs_carve(scheduler *s, carver *c) {
     s->jobs = carve(c, s->max_jobs, sizeof *s->jobs);
     s->job_news = carve(c, s->max_jobs, sizeof(pthread_cond_t));
+    s->to_wake = carve(c, s->shape.slots, sizeof(pthread_cond_t *));
     s->job_rings = carve(c, s->max_jobs, UNREAD_TOKENS * sizeof *s->job_rings);
     s->job_texts = carve(c, s->max_jobs, 2 * text_bytes(s));
     s->job_clients = carve(c, s->max_jobs, sizeof *s->job_clients);
@@ -143,7 +144,15 @@ void job_report_token(job *j, const sampled *token) {
     j->stalled = j->n_unread == UNREAD_TOKENS;
     if (j->stalled)
         j->stalled_at = clock_now();
-    pthread_cond_signal(j->news);
+    scheduler *s = j->owner;
+    if (s->n_to_wake == 0 || s->to_wake[s->n_to_wake - 1] != j->news)
+        s->to_wake[s->n_to_wake++] = j->news;
+}
+
+void jobs_wake_readers(scheduler *s) {
+    for (uint32_t i = 0; i < s->n_to_wake; i++)
+        pthread_cond_signal(s->to_wake[i]);
+    s->n_to_wake = 0;
 }
 
 static str add_token_text(const job *j, text_stream *text, token_id token) {

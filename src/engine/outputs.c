@@ -18,9 +18,14 @@ void outputs_plan(scheduler *s) {
 
 status outputs_run(scheduler *s, diag *d) {
     s->by_leaders &= pipeline_finds_leaders(s->pipeline, s->step);
-    if (s->by_leaders)
-        return pipeline_run_for_leaders(s->pipeline, s->step, s->leaders, d);
-    return pipeline_run(s->pipeline, s->step, s->logits, d);
+    /* Queueing a step of several stages may take as long as running it. */
+    if (!s->by_leaders || s->pipeline->plan->n_main_stages > 1)
+        jobs_wake_readers(s);
+    if (!s->by_leaders)
+        return pipeline_run(s->pipeline, s->step, s->logits, d);
+    TRY(pipeline_queue(s->pipeline, s->step, d));
+    jobs_wake_readers(s);
+    return pipeline_read_leaders(s->pipeline, s->step, s->leaders, d);
 }
 
 static void fetch_row(scheduler *s, uint32_t output, float *logits) {

@@ -148,11 +148,16 @@ bool pipeline_finds_leaders(const pipeline *p, const step *s) {
     return runner_finds_leaders(last_runner(p, s));
 }
 
-status pipeline_run_for_leaders(pipeline *p, const step *s, row_leaders *leaders, diag *d) {
+status pipeline_queue(pipeline *p, const step *s, diag *d) {
     pthread_mutex_lock(&p->in_use);
     status result = queue_stages(p, stages_for(p->plan, s), s, d);
-    if (result == OK)
-        result = runner_read_leaders(last_runner(p, s), p->logits, s->n_outputs, leaders, d);
+    pthread_mutex_unlock(&p->in_use);
+    return result;
+}
+
+status pipeline_read_leaders(pipeline *p, const step *s, row_leaders *leaders, diag *d) {
+    pthread_mutex_lock(&p->in_use);
+    status result = runner_read_leaders(last_runner(p, s), p->logits, s->n_outputs, leaders, d);
     pthread_mutex_unlock(&p->in_use);
     return result;
 }

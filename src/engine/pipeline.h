@@ -48,9 +48,10 @@ MUST_USE status pipeline_run(pipeline *p, const step *s, float *logits, diag *d)
 /* Whether the device that yields this step's logits can find their leaders (backend/leaders.h). */
 bool pipeline_finds_leaders(const pipeline *p, const step *s);
 
-/* If so: runs a step that has outputs, and copies only their leaders. Until the next step
- * the second can still copy the whole of an output. */
-MUST_USE status pipeline_run_for_leaders(pipeline *p, const step *s, row_leaders *leaders, diag *d);
+/* If so, the first two run a step that has outputs, and copy only their leaders. Until the next
+ * step the third can still copy the whole of an output. */
+MUST_USE status pipeline_queue(pipeline *p, const step *s, diag *d);
+MUST_USE status pipeline_read_leaders(pipeline *p, const step *s, row_leaders *leaders, diag *d);
 MUST_USE status pipeline_read_output(pipeline *p, const step *s, uint32_t output, float *logits,
                                      diag *d);
 

@@ -253,20 +253,27 @@ bool sampler_takes_leaders(const sampling *settings) {
     return takes_leaders(&c);
 }
 
-/* Lists the tokens whose logits are above the floor both before and after they are adjusted. The
- * rest of s->copy is adjusted too, but never read. */
-static uint32_t list_leaders(sampler *s, const chain *c, const row_leaders *leaders, float floor) {
-    uint32_t count = 0, kept = 0;
+static uint32_t list_leaders(sampler *s, const row_leaders *leaders, float floor) {
+    uint32_t count = 0;
     for (uint32_t column = 0; column < LEADER_COLUMNS; column++) {
         for (uint32_t rank = 0; leaders->ranks[rank][column].logit > floor; rank++) {
             leader found = leaders->ranks[rank][column];
-            if (found.token >= s->n_tokens)
-                continue;
-            s->candidates[count++].token = (token_id)found.token;
-            s->copy[found.token] = found.logit;
+            if (found.token < s->n_tokens)
+                s->candidates[count++] = (candidate){
+                    .token = (token_id)found.token, .logit = found.logit, .key = found.logit};
         }
     }
+    return count;
+}
+
+/* Keeps those that stay above the floor. The rest of s->copy is adjusted too, but never read. */
+static uint32_t adjust_leaders(sampler *s, const chain *c, uint32_t count, float floor) {
+    if (c->settings->n_biases == 0 && !c->settings->ignore_eos && c->filters == c->kinds)
+        return count;
+    for (uint32_t i = 0; i < count; i++)
+        s->copy[s->candidates[i].token] = s->candidates[i].logit;
     adjust(s, c, s->copy);
+    uint32_t kept = 0;
     for (uint32_t i = 0; i < count; i++) {
         token_id token = s->candidates[i].token;
         if (s->copy[token] > floor)
@@ -282,7 +289,8 @@ bool sampler_pick_leader(sampler *s, const sampling *settings, token_list histor
     make_chain(&c, settings, history);
     if (!takes_leaders(&c))
         return false;
-    uint32_t count = list_leaders(s, &c, leaders, leaders_floor(leaders));
+    float floor = leaders_floor(leaders);
+    uint32_t count = adjust_leaders(s, &c, list_leaders(s, leaders, floor), floor);
     if (count < c.first_k)
         return false;
 

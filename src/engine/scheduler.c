@@ -204,10 +204,12 @@ static void finish_step(scheduler *s) {
 /* The thread */
 
 static status run_step(scheduler *s, diag *d) {
+    bool has_network = s->drafter.network_most > 0;
+    if (has_network || transfers_pending(&s->transfers))
+        jobs_wake_readers(s);
     TRY(transfers_run(&s->transfers, d));
     if (s->n_work == 0)
         return OK;
-    bool has_network = s->drafter.network_most > 0;
     if (has_network)
         TRY(draft_network_guess(s, d));
     add_spans(s);
@@ -219,6 +221,7 @@ static status run_step(scheduler *s, diag *d) {
 }
 
 static void await_work(scheduler *s) {
+    jobs_wake_readers(s);
     struct timespec deadline = clock_timespec(s->next_parking);
     if (s->next_parking)
         pthread_cond_timedwait(&s->wake, &s->lock, &deadline);

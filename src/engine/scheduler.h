@@ -153,7 +153,9 @@ struct scheduler {
     uint64_t clock; /* of the snapshots */
 
     /* The thread's own. */
-    uint64_t next_parking; /* when a job whose slot is wanted runs out of patience, or 0 */
+    uint64_t next_parking;    /* when a job whose slot is wanted runs out of patience, or 0 */
+    pthread_cond_t **to_wake; /* the news of jobs that got tokens in the last step */
+    uint32_t n_to_wake;
     slot_work *work;
     uint32_t n_work;
     step *step;
@@ -182,6 +184,10 @@ MUST_USE status jobs_submit_errand(scheduler *s, uint32_t slot_index, errand *e,
                                    diag *d);
 void jobs_shut_down(scheduler *s);
 MUST_USE status jobs_health(scheduler *s, diag *d);
+
+/* Tells readers of their new tokens. That is a system call for each, so the thread puts it off
+ * until a GPU has its next step, but not past anything else that takes time. It needs no lock. */
+void jobs_wake_readers(scheduler *s);
 
 /* The rest are called with the lock held. */
 

@@ -170,11 +170,26 @@ static void jobs_fetch_only_the_rows_that_they_need(void **state) {
     engine_close(e);
 }
 
+/* The job would stall, with its reader asleep. */
+static void readers_are_told_of_tokens_without_delay(void **state) {
+    (void)state;
+    engine *e = job_rig_open(1, RIG_CONTEXT);
+    exchange x;
+    exchange_prepare(&x, 1, 5, 200);
+    x.request.logprobs = false;
+    uint64_t began = clock_now();
+    exchange_run(e, &x);
+    assert_int_equal(x.n_tokens, 200);
+    assert_true(clock_now() - began < 50 * SECOND); /* A reader that is not told waits for 60. */
+    engine_close(e);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(leaders_settle_most_choices_after_a_top_k),
         cmocka_unit_test(they_settle_none_that_any_token_could_win),
         cmocka_unit_test(jobs_fetch_only_the_rows_that_they_need),
+        cmocka_unit_test(readers_are_told_of_tokens_without_delay),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }
