@@ -8,7 +8,7 @@
 #define PATIENCE 16
 
 /* What one more row adds to a step, as a share of it. docs/speculation.md has the method. */
-static const draft_cost cpu_row = {.first = 0.05f, .token = 0.2f};
+static const draft_cost cpu_row = {.first = 0.1f, .token = 0.25f};
 static const draft_cost gpu_row = {.first = 0.15f, .token = 0.07f};
 #define NEW_EXPERTS 0.6f    /* the share of a further row's experts that no earlier row has read */
 #define OP_COST 0.3f        /* of a GPU's step: what its launches take, however small the weights */
