@@ -1,6 +1,7 @@
 """Where tinygrad's emulator departs from AMD's manuals, and what amd_machine.py does about it.
 
-A repair may rewrite the loaded copy of an instruction, and returns a function that runs it.
+`while_compiling` corrects how it compiles an instruction. `repair` may rewrite the loaded copy of
+one, and gives a function to run around it. `replace` gives one to run instead.
 """
 
 import contextlib
@@ -115,7 +116,7 @@ def gather_lanes(inst):
     result, places, data = (64 * get_field(inst, field) for field in ("vdst", "addr", "data0"))
     offset = get_field(inst, "offset1") << 8 | get_field(inst, "offset0")
 
-    def run(_, wave):
+    def run(wave):
         mask = wave.scalars[EXEC] | wave.scalars[EXEC + 1] << 32
         active = [lane for lane in range(64) if mask >> lane & 1]
         values = wave.vectors[data : data + 64]
@@ -134,6 +135,34 @@ def repair(inst, name, address, lanes):
         return product_from_zero(inst, address, lanes)
     if "PERMLANE" in name and inst.size() > 8:
         return lanes_by_literal(address)
+    return None
+
+
+def read_counter(inst):
+    """It lacks this instruction, and the next one."""
+    pair = get_field(inst, "sdst")
+
+    def run(wave):
+        wave.counter.value += 4
+        wave.scalars[pair + 1], wave.scalars[pair] = divmod(wave.counter.value, 1 << 32)
+
+    return run
+
+
+def write_counter(inst):
+    pair = get_field(inst, "ssrc0")
+
+    def run(wave):
+        wave.counter.value = wave.scalars[pair + 1] << 32 | wave.scalars[pair]
+
+    return run
+
+
+def replace(inst, name, lanes):
     if name == "DS_BPERMUTE_B32" and lanes == 64:
         return gather_lanes(inst)
+    if name == "S_GETPC_B64":
+        return read_counter(inst)
+    if name == "S_SETPC_B64":
+        return write_counter(inst)
     return None

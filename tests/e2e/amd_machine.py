@@ -99,6 +99,8 @@ class Program:
             self.stops[address] = lambda wave: "ended"
         elif name in ("S_BARRIER", "S_BARRIER_WAIT"):
             self.stops[address] = pass_barrier
+        elif replacement := amd_errata.replace(inst, name, self.lanes):
+            self.stops[address] = replacement
         else:
             repair = amd_errata.repair(inst, name, address, self.lanes)
             entry = self.forms.find(inst, ctypes.string_at(address, inst.size()))

@@ -8,9 +8,9 @@ from rocm import Rocm, with_card
 
 TIMED = "ROCm0: timed its kernel variants, and chose "
 KEPT = "ROCm0: kernel variants as timed before: "
-FEW_BLOCKS = "matvec_blocks=0 batch_blocks=0 attend_blocks=0 small_tiles=0 no_thin=0"
-MANY_BLOCKS = "matvec_blocks=2 batch_blocks=2 attend_blocks=2 small_tiles=1 no_thin=1"
-ASK = ["-p", "Twenty-odd bytes of prompt", "-n", 4, "--temp", 0, "-t", 1, "-v"]
+FEW_BLOCKS = "matvec_blocks=0 batch_blocks=0 attend_blocks=0 small_tiles=0 no_thin=1"
+MANY_BLOCKS = "matvec_blocks=2 batch_blocks=2 attend_blocks=2 small_tiles=1 no_thin=0"
+ASK = ["-p", "Hi", "-n", 3, "--temp", 0, "-t", 1, "-ub", 8, "--no-warmup", "-v"]
 # A cache that makes the plan large enough to time in. The emulator only counts so much memory.
 LARGE = ["-c", 1 << 19]
 
@@ -35,7 +35,7 @@ def kept_files(rocm):
     return sorted(rocm.folder.glob("cache/keel/variants-*"))
 
 
-@pytest.mark.parametrize(("emulator", "best"), [({}, FEW_BLOCKS), ({"wide": 1}, MANY_BLOCKS)])
+@pytest.mark.parametrize(("emulator", "best"), [({}, FEW_BLOCKS), ({"wide": 1}, MANY_BLOCKS)], ids=["narrow", "wide"])
 def test_the_fastest_variants_are_chosen_once(start, rocm, emulator, best):
     assert TIMED + best in start(*LARGE, **emulator).stderr
     assert [path.read_text() for path in kept_files(rocm)] == [best + "\n"]
@@ -79,7 +79,7 @@ def test_a_chip_without_matrix_units_never_gets_thin_tiles(start, rocm):
     machine = with_card(RX_9060_XT, chip="gfx1030")
     assert "no_thin=1" in start(*LARGE, machine=machine).stderr
     (path,) = kept_files(rocm)
-    path.write_text(FEW_BLOCKS + "\n")
+    path.write_text(MANY_BLOCKS + "\n")
     assert "no_thin=1" in start(*LARGE, machine=machine).stderr
 
 
