@@ -146,5 +146,5 @@ MACHINE_CHECKS = [
 @pytest.mark.parametrize("chip", ["gfx1101", "gfx1151", "gfx1200", "gfx906"])
 def test_machine_code_matches_the_reference(rocm, tinygrad, chip):
     checks = [] if os.environ.get("KEEL_TINYGRAD_ALL") else MACHINE_CHECKS
-    unused = {"matmul_thin"} if chip == "gfx906" else set()
+    unused = {"mark", "matmul_thin"} if chip == "gfx906" else {"mark"}  # which reads a clock
     assert check_ops(rocm, chip, checks, tinygrad) == set(code_object(rocm, chip).kernels) - unused

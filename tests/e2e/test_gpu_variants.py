@@ -35,7 +35,9 @@ def kept_files(rocm):
     return sorted(rocm.folder.glob("cache/keel/variants-*"))
 
 
-@pytest.mark.parametrize(("emulator", "best"), [({}, FEW_BLOCKS), ({"wide": 1}, MANY_BLOCKS)], ids=["narrow", "wide"])
+@pytest.mark.parametrize(
+    ("emulator", "best"), [({}, FEW_BLOCKS), ({"wide": 1}, MANY_BLOCKS)], ids=["narrow", "wide"]
+)
 def test_the_fastest_variants_are_chosen_once(start, rocm, emulator, best):
     assert TIMED + best in start(*LARGE, **emulator).stderr
     assert [path.read_text() for path in kept_files(rocm)] == [best + "\n"]

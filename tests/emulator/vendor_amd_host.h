@@ -3,6 +3,7 @@
 #ifndef KEEL_TESTS_EMULATOR_VENDOR_AMD_HOST_H
 #define KEEL_TESTS_EMULATOR_VENDOR_AMD_HOST_H
 
+#include "base/clock.h"
 #include "emulator/amd_instructions.h"
 #include "emulator/lanes.h"
 
@@ -27,6 +28,7 @@
 #define __builtin_amdgcn_s_barrier() emulate_barrier()
 #define __builtin_amdgcn_fence(order, scope, memory) (void)0
 #define __builtin_amdgcn_sched_barrier(mask) (void)0
+#define __builtin_readsteadycounter() (clock_now() / 10) /* 100 MHz */
 #define __builtin_nontemporal_load(p) (*(p))
 
 /* So that a shuffle goes the short way in some blocks, and the general way in others. */
