@@ -5,7 +5,7 @@
 #ifdef KEEL_WITH_VULKAN
 
 #include "backend/registry.h"
-#include "backend/vulkan/api.h"
+#include "backend/vulkan/context.h"
 #include "base/log.h"
 
 #include <stdio.h>
@@ -93,6 +93,27 @@ void need_validation(void) {
         print_message("skipped: the Vulkan validation layer is not installed\n");
         skip();
     }
+}
+
+static PFN_vkQueueSubmit real_submit;
+static uint32_t submissions;
+
+static VkResult VKAPI_CALL counted_submit(VkQueue queue, uint32_t count, const VkSubmitInfo *info,
+                                          VkFence done) {
+    submissions++;
+    return real_submit(queue, count, info, done);
+}
+
+void count_submissions(device *dev) {
+    real_submit = vulkan_of(dev)->vk.QueueSubmit;
+    vulkan_of(dev)->vk.QueueSubmit = counted_submit;
+    submissions = 0;
+}
+
+uint32_t new_submissions(void) {
+    uint32_t count = submissions;
+    submissions = 0;
+    return count;
 }
 
 #else

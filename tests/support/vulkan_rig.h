@@ -20,6 +20,10 @@ int expect_silence(void **state);
 
 #define SILENT_TEST(name) cmocka_unit_test_teardown(name, expect_silence)
 
+/* Makes the second count an open device's submissions: those since its last call. */
+void count_submissions(device *dev);
+uint32_t new_submissions(void);
+
 /* All of `main`, in a build without Vulkan. */
 int skip_vulkan_tests(void);
 

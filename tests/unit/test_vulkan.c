@@ -7,6 +7,7 @@
 
 #include "backend/registry.h"
 #include "backend/vulkan/context.h"
+#include "backend/vulkan/overlap.h"
 #include "base/rng.h"
 
 #include <ftw.h>
@@ -261,15 +262,6 @@ static void an_integrated_gpu_has_all_its_heaps_and_a_card_one(void **state) {
     assert_int_equal(usable_gib(VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU, true, true), 50 + 30);
 }
 
-static PFN_vkQueueSubmit real_submit;
-static uint32_t submissions;
-
-static VkResult VKAPI_CALL counted_submit(VkQueue queue, uint32_t count, const VkSubmitInfo *info,
-                                          VkFence done) {
-    submissions++;
-    return real_submit(queue, count, info, done);
-}
-
 static void small_pieces_travel_together(void **state) {
     (void)state;
     enum { PIECES = 1000, BYTES = 5001, APART = 21 * DEVICE_ALIGN };
@@ -277,8 +269,7 @@ static void small_pieces_travel_together(void **state) {
     static device_piece pieces[PIECES];
     diag d;
     vulkan_device *dev = open_with_block(PIECES * APART);
-    real_submit = dev->vk.QueueSubmit;
-    dev->vk.QueueSubmit = counted_submit;
+    count_submissions(&dev->base);
     for (size_t i = 0; i < PIECES; i++) {
         memset(sent[i], (int)(i % 251), BYTES);
         pieces[i] = (device_piece){{0, (PIECES - 1 - i) * APART}, got[i], BYTES};
@@ -286,7 +277,7 @@ static void small_pieces_travel_together(void **state) {
     }
     assert_ok(device_gather(&dev->base, pieces, PIECES, &d));
     assert_int_equal(memcmp(got, sent, sizeof sent), 0);
-    assert_in_range(submissions, 2, PIECES / 20);
+    assert_in_range(new_submissions(), 2, PIECES / 20);
     device_close(&dev->base);
 }
 
@@ -303,10 +294,40 @@ static void a_block_goes_to_the_next_heap_when_one_is_full(void **state) {
     device_close(&dev->base);
 }
 
+/* lavapipe runs launches in turn, so no result would show a barrier that is missing. */
+static void only_independent_ops_overlap(void **state) {
+    (void)state;
+    enum { IN = 1, WEIGHT, FIRST, SECOND };
+    static const buffer buffers[] = {[IN] = {"in", BUFFER_ROWS, DTYPE_F32, 64, 2},
+                                     [WEIGHT] = {"weight", BUFFER_MATRIX, DTYPE_Q8_0, 64, 64},
+                                     [FIRST] = {"first", BUFFER_ROWS, DTYPE_F32, 64, 2},
+                                     [SECOND] = {"second", BUFFER_ROWS, DTYPE_F32, 64, 2}};
+    static const op ops[] = {
+        {OP_PROJECT, .project = {IN, .n_parts = 1, .parts = {{WEIGHT, .out = FIRST}}}},
+        {OP_PROJECT, .project = {IN, .n_parts = 1, .parts = {{WEIGHT, .out = SECOND}}}},
+        {OP_GATE, .gate = {.x = SECOND, .gate = FIRST}},
+        {OP_GATE, .gate = {.x = IN, .gate = IN}}};
+    static const program p = {buffers, COUNT(buffers), ops, COUNT(ops), .limits = {.rows = 2}};
+    address at[] = {[IN] = {0, 0}, [WEIGHT] = {1, 0}, [FIRST] = {0, 512}, [SECOND] = {0, 1024}};
+    static vulkan_device dev = {.adapter.shared_bytes = 32 * KIB};
+    recorder r = {&dev, &(stage){.program = &p, .at = at}, .batch = 1};
+
+    assert_true(vulkan_may_overlap(&r, &ops[0], &ops[1]));
+    assert_false(vulkan_may_overlap(&r, &ops[1], &ops[2])); /* it reads the result */
+    assert_true(vulkan_may_overlap(&r, &ops[2], &ops[3]));
+    assert_false(vulkan_may_overlap(&r, &ops[1], &ops[3])); /* it overwrites the input */
+    r.batch = 2;
+    assert_false(vulkan_may_overlap(&r, &ops[0], &ops[1])); /* both need the scratch */
+    r.batch = 1;
+    at[SECOND].offset = 768;
+    assert_false(vulkan_may_overlap(&r, &ops[0], &ops[1]));
+}
+
 int main(void) {
     find_vulkan();
     const struct CMUnitTest tests[] = {
         SILENT_TEST(describes_its_device),
+        SILENT_TEST(only_independent_ops_overlap),
         SILENT_TEST(names_a_wrong_list_of_devices),
         SILENT_TEST(validation_sees_a_missing_barrier),
         SILENT_TEST(moves_more_bytes_than_the_ring_holds),

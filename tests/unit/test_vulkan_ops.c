@@ -111,28 +111,18 @@ static void two_warps_in_a_subgroup(void **state) {
     check_project(rig, DTYPE_F32, false);
 }
 
-static PFN_vkQueueSubmit real_submit;
-static uint32_t submissions;
-
-static VkResult VKAPI_CALL counted_submit(VkQueue queue, uint32_t count, const VkSubmitInfo *info,
-                                          VkFence done) {
-    submissions++;
-    return real_submit(queue, count, info, done);
-}
-
 static uint32_t submissions_with(vulkan_device *dev, uint64_t most_work) {
     dev->adapter.most_work = most_work;
-    submissions = 0;
+    new_submissions();
     check_attention_prompt(rig, DTYPE_Q8_0);
     check_experts(rig, DTYPE_MXFP4, false);
-    return submissions;
+    return new_submissions();
 }
 
 static void long_launches_are_cut_for_the_watchdog(void **state) {
     (void)state;
     vulkan_device *dev = open_rig();
-    real_submit = dev->vk.QueueSubmit;
-    dev->vk.QueueSubmit = counted_submit;
+    count_submissions(&dev->base);
     uint32_t whole = submissions_with(dev, UINT64_MAX);
     assert_true(submissions_with(dev, 20000) > whole + 50);
 }

@@ -12,17 +12,6 @@ typedef struct {
     double share; /* of the rows */
 } range_list;
 
-static weight_form form_of(dtype type) {
-#define FORM(type, ...)                                                                            \
-    case type:                                                                                     \
-        return (weight_form){type, __VA_ARGS__};
-    switch (type) {
-        QUANTISED_TYPES(FORM)
-    default:
-        return (weight_form){0};
-    }
-}
-
 /* Returns where the next plane starts. */
 static uint64_t add_plane(range_list *list, const part_args *part, uint64_t at,
                           uint64_t row_bytes) {
@@ -53,7 +42,7 @@ void choose_early_ranges(project_args *a, uint32_t matrices) {
         bytes += dtype_bytes(end->weight.type, a->width) * end->rows * matrices;
     range_list list = {a, .share = MIN((double)EARLY_BYTES / (double)bytes, 1)};
     for (const part_args *part = a->parts; part < end; part++) {
-        weight_form form = form_of(part->weight.type);
+        weight_form form = form_of_type(part->weight.type);
         if (form.own_bytes == 0) {
             add_plane(&list, part, 0, dtype_bytes(part->weight.type, a->width));
             continue;

@@ -3,8 +3,7 @@
 #define KEEL_BACKEND_GPU_LAUNCH_H
 
 #include "backend/gpu/gpu.h"
-
-#define MAX_GRID 65535u /* along y and z */
+#include "backend/scratch.h"
 
 /* Upper bounds of a step. Launches depend on these alone, so one sequence serves any step within.
  */
@@ -64,31 +63,20 @@ typedef struct {
     product_part parts[MAX_PARTS];
 } product;
 
-uint64_t product_scratch_bytes(uint64_t inputs, uint32_t width, uint64_t pairs, uint32_t matrices);
 MUST_USE status launch_product(const launcher *l, const product *p, gpu_pointer scratch, diag *d);
 
 /* early_ranges.c: which weights a mat-vec prefetches, if it reads `matrices` of each stack. */
 void choose_early_ranges(project_args *a, uint32_t matrices);
 
-/* The ops. For each: whether the kernels can do it, the scratch that it needs, and its launches. */
+/* The ops' launches. */
 
-uint64_t project_scratch_bytes(const program *p, const op *o);
 MUST_USE status launch_project(const launcher *l, const op *o, diag *d);
-
-MUST_USE status pairs_supported(const program *p, const op *o, diag *d); /* the next two ops */
-
-uint64_t head_project_scratch_bytes(const program *p, const op *o);
 MUST_USE status launch_head_project(const launcher *l, const op *o, diag *d);
-
-uint64_t experts_scratch_bytes(const program *p, const op *o);
 MUST_USE status launch_experts(const launcher *l, const op *o, diag *d);
+MUST_USE status launch_recurrent(const launcher *l, const op_recurrent *r, diag *d);
 
 MUST_USE status attention_supported(const program *p, const op_attention *a, diag *d);
 uint64_t attention_scratch_bytes(const program *p, const op_attention *a);
 MUST_USE status launch_attention(const launcher *l, const op_attention *a, diag *d);
-
-MUST_USE status recurrent_supported(const op_recurrent *r, diag *d);
-uint64_t recurrent_scratch_bytes(const program *p, const op_recurrent *r);
-MUST_USE status launch_recurrent(const launcher *l, const op_recurrent *r, diag *d);
 
 #endif

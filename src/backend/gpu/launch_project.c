@@ -3,11 +3,6 @@
 
 _Static_assert(MAX_EXPERTS_USED <= WARP, "`route` leaves one choice in each lane");
 
-uint64_t project_scratch_bytes(const program *p, const op *o) {
-    uint32_t tokens = op_max_rows(o, &p->limits);
-    return product_scratch_bytes(tokens, p->buffers[o->project.in].width, tokens, 1);
-}
-
 status launch_project(const launcher *l, const op *o, diag *d) {
     const op_project *project = &o->project;
     product p = {.tokens = launch_rows(l, o),
@@ -26,22 +21,6 @@ status launch_project(const launcher *l, const op *o, diag *d) {
     return launch_product(l, &p, l->scratch, d);
 }
 
-status pairs_supported(const program *p, const op *o, diag *d) {
-    uint32_t fan = o->kind == OP_EXPERTS ? o->experts.router.used : o->head_project.heads;
-    if (fan > MAX_MATRICES)
-        return fail(d, ERR_UNSUPPORTED, "it takes up to %u heads; use -dev none", MAX_MATRICES);
-    if ((uint64_t)op_max_rows(o, &p->limits) * fan > MAX_GRID)
-        return fail(d, ERR_UNSUPPORTED, "the batch is too large; use -ub %u or less",
-                    MAX_GRID / fan);
-    return OK;
-}
-
-uint64_t head_project_scratch_bytes(const program *p, const op *o) {
-    const op_head_project *h = &o->head_project;
-    uint64_t pairs = (uint64_t)op_max_rows(o, &p->limits) * h->heads;
-    return product_scratch_bytes(pairs, p->buffers[h->weight].width, pairs, h->heads);
-}
-
 status launch_head_project(const launcher *l, const op *o, diag *d) {
     const op_head_project *h = &o->head_project;
     product p = {.tokens = launch_rows(l, o),
@@ -53,31 +32,6 @@ status launch_head_project(const launcher *l, const op *o, diag *d) {
                  .n_parts = 1,
                  .parts = {{.weight = h->weight, .out = launch_pointer(l, h->out)}}};
     return launch_product(l, &p, l->scratch, d);
-}
-
-typedef struct {
-    uint64_t choices, weights, hidden, results, product, bytes;
-} experts_scratch;
-
-static experts_scratch lay_out(const program *p, const op *o) {
-    const op_experts *e = &o->experts;
-    uint64_t tokens = op_max_rows(o, &p->limits), pairs = tokens * e->router.used;
-    uint32_t hidden = p->buffers[e->down.weight].width, experts = e->router.experts;
-    uint64_t up = product_scratch_bytes(tokens, p->buffers[e->in].width, pairs, experts);
-    uint64_t down = product_scratch_bytes(pairs, hidden, pairs, experts);
-    region r = {.align = DEVICE_ALIGN};
-    experts_scratch s;
-    s.choices = region_take(&r, pairs * sizeof(uint32_t));
-    s.weights = region_take(&r, pairs * sizeof(float));
-    s.hidden = region_take(&r, sat_mul(pairs, hidden * sizeof(float)));
-    s.results = region_take(&r, sat_mul(pairs, buffer_row_bytes(&p->buffers[e->out])));
-    s.product = region_take(&r, MAX(up, down));
-    s.bytes = r.used;
-    return s;
-}
-
-uint64_t experts_scratch_bytes(const program *p, const op *o) {
-    return lay_out(p, o).bytes;
 }
 
 static status launch_expert_products(const launcher *l, const op *o, experts_scratch at, diag *d) {
@@ -111,7 +65,7 @@ static status launch_expert_products(const launcher *l, const op *o, experts_scr
 
 status launch_experts(const launcher *l, const op *o, diag *d) {
     const op_experts *e = &o->experts;
-    experts_scratch at = lay_out(l->stage->program, o);
+    experts_scratch at = lay_out_experts(l->stage->program, o);
     experts_args args = {.n_tokens = launch_row_count(l, o),
                          .logits = launch_pointer(l, e->router.logits),
                          .bias = launch_pointer(l, e->router.bias),

@@ -5,24 +5,7 @@
 #include <string.h>
 
 _Static_assert(MAX_CONV_TAPS <= CONV_TAPS && CONV_TAPS <= CONV_CHUNK, "see `convolve`");
-
-status recurrent_supported(const op_recurrent *r, diag *d) {
-    if (r->key_size > SCAN_KEY_SIZE || r->key_size % 4 || recurrent_channels(r) % 4)
-        return fail(d, ERR_UNSUPPORTED,
-                    "its recurrent layers take sizes that are multiples of 4, and keys of up to %u "
-                    "values; use -dev none",
-                    SCAN_KEY_SIZE);
-    return OK;
-}
-
-static uint32_t mixed_width(const op_recurrent *r) {
-    return (uint32_t)round_up(recurrent_channels(r) + 2 * r->value_heads, 4);
-}
-
-uint64_t recurrent_scratch_bytes(const program *p, const op_recurrent *r) {
-    uint64_t times = p->limits.rows + (uint64_t)p->limits.spans * p->limits.held;
-    return sat_mul(times, mixed_width(r) * sizeof(float));
-}
+_Static_assert(LONGEST_SCAN_KEY == SCAN_KEY_SIZE, "see `scan`");
 
 status launch_recurrent(const launcher *l, const op_recurrent *r, diag *d) {
     recurrent_offsets at = recurrent_layout(r);

@@ -3,7 +3,9 @@
 
 #include <math.h>
 
-_Static_assert(MAX_PARTS <= KERNEL_PARTS && MAX_EXPERTS <= MAX_MATRICES, "see kernels.h");
+_Static_assert(MAX_PARTS <= KERNEL_PARTS && MOST_MATRICES == MAX_MATRICES, "see kernels.h");
+_Static_assert(SHORTEST_RUN == THIN_TOKENS && RUN_BYTES >= sizeof(pair_run), "likewise");
+_Static_assert(HALVES_ALIGN == HALVES_PAD, "likewise");
 
 /* Above these, tiles are faster than the mat-vec; the first is for a device without thin ones. */
 #define MAX_BATCH_TOKENS (3 * MATVEC_BATCH)
@@ -14,31 +16,6 @@ _Static_assert(MAX_PARTS <= KERNEL_PARTS && MAX_EXPERTS <= MAX_MATRICES, "see ke
 #define MAX_THIN_PAIRS (3 * THIN_TOKENS)
 
 typedef enum { PATH_BYTES, PATH_FLOAT, PATH_FLOAT_TILES, PATH_TILES, N_PATHS } path;
-
-typedef struct {
-    uint64_t scales, converted, sorted, runs, bytes;
-} product_scratch;
-
-/* Every matrix can end in a run that is not full. */
-static uint64_t most_runs(uint64_t pairs, uint32_t matrices, uint32_t run_length) {
-    return MIN(pairs, matrices + pairs / run_length);
-}
-
-/* Halves take more room than bytes do, so one buffer serves both. */
-static product_scratch lay_out(uint64_t inputs, uint32_t width, uint64_t pairs, uint32_t matrices) {
-    region r = {.align = DEVICE_ALIGN};
-    product_scratch s;
-    s.scales = region_take(&r, inputs * sizeof(float));
-    s.converted = region_take(&r, sat_mul(inputs, padded_halves(width) * sizeof(uint16_t)));
-    s.sorted = region_take(&r, pairs * sizeof(uint32_t));
-    s.runs = region_take(&r, most_runs(pairs, matrices, THIN_TOKENS) * sizeof(pair_run));
-    s.bytes = r.used;
-    return s;
-}
-
-uint64_t product_scratch_bytes(uint64_t inputs, uint32_t width, uint64_t pairs, uint32_t matrices) {
-    return lay_out(inputs, width, pairs, matrices).bytes;
-}
 
 typedef struct {
     const launcher *launcher;
@@ -184,7 +161,7 @@ static status launch_tiles(const product_job *job, project_args *a, diag *d) {
     cut_tasks(a, side == THIN_TOKENS ? THIN_ROWS : side);
     grid blocks = {(uint32_t)div_up(job->pairs, side), a->n_tasks, 1};
     if (job->stacked) {
-        blocks.x = (uint32_t)most_runs(job->pairs, job->product->matrices, side);
+        blocks.x = most_runs(job->pairs, job->product->matrices, side);
         grouping_args grouping = {.pairs = a->pairs,
                                   .sorted = as_argument(job->scratch + job->at.sorted),
                                   .runs = as_argument(job->scratch + job->at.runs),
@@ -255,7 +232,7 @@ status launch_product(const launcher *l, const product *p, gpu_pointer scratch, 
                        .stacked = p->matrices > 1,
                        .scratch = scratch};
     job.inputs = p->input_per_pair ? job.pairs : p->tokens;
-    job.at = lay_out(job.inputs, job.width, job.pairs, p->matrices);
+    job.at = lay_out_product(job.inputs, job.width, job.pairs, p->matrices);
 
     if (p->finish == FINISH_STORE)
         return launch_parts(&job, 0, p->n_parts, RESULT_STORE, d);

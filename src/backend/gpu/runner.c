@@ -17,8 +17,7 @@ typedef struct {
 } gpu_runner;
 
 status gpu_supports(const program *p, const op *o, diag *d) {
-    if (p->limits.rows > MAX_GRID)
-        return fail(d, ERR_UNSUPPORTED, "a GPU step takes up to %u tokens; lower -ub", MAX_GRID);
+    TRY(check_shared_limits(p, o, d));
     buffer_use uses[MAX_USES];
     uint32_t n_uses = op_uses(o, uses);
     for (uint32_t i = 0; i < n_uses; i++) {
@@ -29,48 +28,12 @@ status gpu_supports(const program *p, const op *o, diag *d) {
             return fail(d, ERR_UNSUPPORTED, "%s is too large for the GPU kernels; use -dev none",
                         b->name);
     }
-    switch (o->kind) {
-    case OP_HEAD_PROJECT:
-    case OP_EXPERTS:
-        return pairs_supported(p, o, d);
-    case OP_ATTENTION:
-        return attention_supported(p, &o->attention, d);
-    case OP_RECURRENT:
-        return recurrent_supported(&o->recurrent, d);
-    default:
-        return OK;
-    }
-}
-
-static uint64_t scratch_bytes(const program *p, const op *o) {
-    switch (o->kind) {
-    case OP_PROJECT:
-        return project_scratch_bytes(p, o);
-    case OP_HEAD_PROJECT:
-        return head_project_scratch_bytes(p, o);
-    case OP_EXPERTS:
-        return experts_scratch_bytes(p, o);
-    case OP_ATTENTION:
-        return attention_scratch_bytes(p, &o->attention);
-    case OP_RECURRENT:
-        return recurrent_scratch_bytes(p, &o->recurrent);
-    default:
-        return 0;
-    }
-}
-
-/* The workspace holds the step record and then one op's scratch; while loading, a file's blocks. */
-static uint64_t scratch_offset(const program *p) {
-    return round_up(step_bytes(&p->limits), DEVICE_ALIGN);
+    return o->kind == OP_ATTENTION ? attention_supported(p, &o->attention, d) : OK;
 }
 
 uint64_t gpu_workspace_bytes(const device_info *info, const stage *s) {
     (void)info;
-    const program *p = s->program;
-    uint64_t scratch = LEADER_ROWS * sizeof(row_leaders);
-    for (const op *o = p->ops + s->first_op; o < p->ops + s->first_op + s->n_ops; o++)
-        scratch = MAX(scratch, scratch_bytes(p, o));
-    return MAX(sat_add(scratch_offset(p), scratch), STAGING_BYTES);
+    return MAX(scratch_end(s, attention_scratch_bytes), STAGING_BYTES);
 }
 
 static status launch_embed(const launcher *l, const op_embed *e, diag *d) {

@@ -13,15 +13,14 @@
 #define LONGEST_WHOLE_WINDOW (2 * PAGE_TOKENS) /* walking it takes less than merging its parts */
 #define FEWEST_ROWS_AT_DEPTH 32u
 
-static status supports(const program *p, const op *o, diag *d) {
-    const op_attention *a = &o->attention;
+status vulkan_attention_supported(const program *p, const op_attention *a, diag *d) {
     if (a->key_size > MAX_KEY_SIZE || a->value_size > MAX_VALUE_SIZE)
         return fail(
             d, ERR_UNSUPPORTED,
             "its attention takes keys of up to %u values and values of up to %u; use -dev none",
             MAX_KEY_SIZE, MAX_VALUE_SIZE);
     uint64_t group = a->heads / a->kv_heads;
-    if (p->limits.rows * group > VULKAN_MAX_GRID * FEWEST_QUERIES || a->heads > VULKAN_MAX_GRID)
+    if (p->limits.rows * group > MAX_GRID * FEWEST_QUERIES || a->heads > MAX_GRID)
         return fail(d, ERR_UNSUPPORTED, "the batch is too large; lower -ub");
     return check_cache_types(p, a, d);
 }
@@ -32,8 +31,7 @@ static uint64_t queries_bytes(const program *p, const op_attention *a) {
     return round_up((uint64_t)p->limits.rows * a->heads * each, DEVICE_ALIGN);
 }
 
-static uint64_t scratch_bytes(const program *p, const op *o) {
-    const op_attention *a = &o->attention;
+uint64_t vulkan_attention_bytes(const program *p, const op_attention *a) {
     uint64_t each = (div_up(a->value_size, 4) + 1) * sizeof(float[4]);
     return queries_bytes(p, a) + (uint64_t)MAX_PARTIAL_ROWS * a->heads * each;
 }
@@ -149,7 +147,7 @@ static uint64_t worst_work(const recorder *r, const op_attention *a, uint32_t qu
     return sat_mul(products, a->key_size + a->value_size);
 }
 
-static void record(recorder *r, const op *o) {
+void record_attention(recorder *r, const op *o) {
     const program *p = r->stage->program;
     const op_attention *a = &o->attention;
     record_stores(r, a);
@@ -191,5 +189,3 @@ static void record(recorder *r, const op *o) {
     record_launch(r, (launch){with_values(merge, r, a), .grid = {a->heads, r->batch}}, &args,
                   sizeof args);
 }
-
-const vulkan_op vulkan_attention = {supports, scratch_bytes, record};

@@ -1,18 +1,16 @@
-/* ops.h: for each op, whether the shaders can do it, the scratch that it needs, and its launches.
- */
+/* ops.h: each op's launches. backend/scratch.h has their scratch and limits, but for attention. */
 #ifndef KEEL_BACKEND_VULKAN_OPS_H
 #define KEEL_BACKEND_VULKAN_OPS_H
 
 #include "backend/vulkan/recorder.h"
 
-typedef struct {
-    status (*supports)(const program *p, const op *o, diag *d); /* optional */
-    uint64_t (*scratch_bytes)(const program *p, const op *o);   /* optional */
-    void (*record)(recorder *r, const op *o);
-} vulkan_op;
+typedef void op_recorder(recorder *r, const op *o);
 
-extern const vulkan_op vulkan_embed, vulkan_gather, vulkan_gate; /* rows.c */
-extern const vulkan_op vulkan_project, vulkan_head_project;      /* project.c */
-extern const vulkan_op vulkan_experts, vulkan_attention, vulkan_recurrent;
+op_recorder record_embed, record_gather, record_gate; /* rows.c */
+op_recorder record_project, record_head_project;      /* project.c */
+op_recorder record_experts, record_attention, record_recurrent;
+
+MUST_USE status vulkan_attention_supported(const program *p, const op_attention *a, diag *d);
+uint64_t vulkan_attention_bytes(const program *p, const op_attention *a);
 
 #endif

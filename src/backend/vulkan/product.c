@@ -3,7 +3,8 @@
 
 #include <float.h>
 
-_Static_assert(MAX_EXPERTS <= MAX_MATRICES, "see group_pairs.comp");
+_Static_assert(MOST_MATRICES == MAX_MATRICES && RUN_BYTES == 16, "see group_pairs.comp");
+_Static_assert(HALVES_ALIGN % SLICE == 0, "see to_halves.comp");
 
 #define MATVEC_THREADS 512u
 #define SHORT_INPUT_GROUPS 256u
@@ -29,46 +30,12 @@ typedef enum {
 } path;
 
 typedef struct {
-    uint64_t scales, converted, sorted, runs, bytes;
-} scratch_layout;
-
-/* Every matrix can end in a run that is not full. */
-static uint32_t most_runs(uint64_t pairs, uint32_t matrices, uint32_t run_length) {
-    return (uint32_t)MIN(pairs, matrices + pairs / run_length);
-}
-
-/* Halves take more room than bytes do, and no product needs both. */
-static scratch_layout lay_out(uint64_t inputs, uint32_t width, uint64_t pairs, uint32_t matrices) {
-    region r = {.align = DEVICE_ALIGN};
-    scratch_layout s;
-    s.sorted = region_take(&r, pairs * sizeof(uint32_t));
-    s.runs = region_take(&r, sizeof(uint32_t[4]) * most_runs(pairs, matrices, FEWEST_TILE_TOKENS));
-    s.scales = region_take(&r, inputs * sizeof(float));
-    s.converted = region_take(&r, sat_mul(inputs, round_up(width, SLICE) * sizeof(uint16_t)));
-    s.bytes = r.used;
-    return s;
-}
-
-uint64_t vulkan_product_bytes(uint64_t inputs, uint32_t width, uint64_t pairs, uint32_t matrices) {
-    return lay_out(inputs, width, pairs, matrices).bytes;
-}
-
-status vulkan_stack_supported(uint32_t tokens, uint32_t matrices, uint32_t fan, diag *d) {
-    if (matrices > MAX_MATRICES)
-        return fail(d, ERR_UNSUPPORTED, "it takes up to %u heads; use -dev none", MAX_MATRICES);
-    if ((uint64_t)tokens * fan > VULKAN_MAX_GRID)
-        return fail(d, ERR_UNSUPPORTED, "the batch is too large; use -ub %u or less",
-                    VULKAN_MAX_GRID / fan);
-    return OK;
-}
-
-typedef struct {
     recorder *r;
     const vulkan_adapter *adapter;
     const vulkan_product *p;
     uint32_t tokens, pairs, inputs, width;
     bool stacked;
-    scratch_layout at;
+    product_scratch at;
 } job;
 
 /* The most groups of input that the mat-vec has room for. Short inputs leave the rest free. */
@@ -310,7 +277,7 @@ void record_product(recorder *r, const vulkan_product *p) {
              .stacked = p->matrices > 1};
     j.pairs = j.tokens * p->fan;
     j.inputs = p->input_per_pair ? j.pairs : j.tokens;
-    j.at = lay_out(j.inputs, j.width, j.pairs, p->matrices);
+    j.at = lay_out_product(j.inputs, j.width, j.pairs, p->matrices);
     record_preparation(&j);
     if (finish_is_gated(p->finish))
         record_gated(&j);

@@ -22,8 +22,6 @@ typedef struct {
     vulkan_part parts[MAX_PARTS];
 } vulkan_product;
 
-MUST_USE status vulkan_stack_supported(uint32_t tokens, uint32_t matrices, uint32_t fan, diag *d);
-uint64_t vulkan_product_bytes(uint64_t inputs, uint32_t width, uint64_t pairs, uint32_t matrices);
 void record_product(recorder *r, const vulkan_product *p);
 
 /* Whether a product with one input this wide rounds it in shared memory, and so takes no scratch.

@@ -2,12 +2,7 @@
 #include "backend/vulkan/ops.h"
 #include "backend/vulkan/product.h"
 
-static uint64_t project_bytes(const program *p, const op *o) {
-    uint32_t tokens = op_max_rows(o, &p->limits);
-    return vulkan_product_bytes(tokens, p->buffers[o->project.in].width, tokens, 1);
-}
-
-static void record_project(recorder *r, const op *o) {
+void record_project(recorder *r, const op *o) {
     const op_project *project = &o->project;
     vulkan_product p = {.op = o,
                         .matrices = 1,
@@ -23,18 +18,7 @@ static void record_project(recorder *r, const op *o) {
     record_product(r, &p);
 }
 
-static status supports_heads(const program *p, const op *o, diag *d) {
-    uint32_t heads = o->head_project.heads;
-    return vulkan_stack_supported(op_max_rows(o, &p->limits), heads, heads, d);
-}
-
-static uint64_t heads_bytes(const program *p, const op *o) {
-    const op_head_project *h = &o->head_project;
-    uint64_t pairs = (uint64_t)op_max_rows(o, &p->limits) * h->heads;
-    return vulkan_product_bytes(pairs, p->buffers[h->weight].width, pairs, h->heads);
-}
-
-static void record_heads(recorder *r, const op *o) {
+void record_head_project(recorder *r, const op *o) {
     const op_head_project *h = &o->head_project;
     vulkan_product p = {.op = o,
                         .matrices = h->heads,
@@ -46,6 +30,3 @@ static void record_heads(recorder *r, const op *o) {
                         .parts = {{h->weight, .y = address_of(r, h->out)}}};
     record_product(r, &p);
 }
-
-const vulkan_op vulkan_project = {.scratch_bytes = project_bytes, .record = record_project};
-const vulkan_op vulkan_head_project = {supports_heads, heads_bytes, record_heads};

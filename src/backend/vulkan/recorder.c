@@ -88,7 +88,7 @@ static status record_pieces(recorder *r, const launch *l, const void *args, size
 
 void record_launch(recorder *r, launch l, const void *args, size_t args_bytes) {
     for (size_t i = 0; i < COUNT(l.grid); i++) {
-        assert(l.grid[i] <= VULKAN_MAX_GRID);
+        assert(l.grid[i] <= MAX_GRID);
         l.grid[i] = MAX(l.grid[i], 1);
     }
     if (r->result != OK)

@@ -5,9 +5,9 @@
 #ifndef KEEL_BACKEND_VULKAN_RECORDER_H
 #define KEEL_BACKEND_VULKAN_RECORDER_H
 
+#include "backend/scratch.h"
 #include "backend/vulkan/marks.h"
 
-#define VULKAN_MAX_GRID 65535u /* along each axis, on every device */
 #define ROW_THREADS 256u
 
 typedef struct {
@@ -42,11 +42,6 @@ static inline const buffer *buffer_of(const recorder *r, buffer_id id) {
 /* Addresses as shaders see them. That of NO_BUFFER is 0. */
 static inline uint64_t address_of(const recorder *r, buffer_id id) {
     return id == NO_BUFFER ? 0 : vulkan_address(r->dev, r->stage->at[id]);
-}
-
-/* The workspace holds the step record and then one op's scratch; while loading, a file's blocks. */
-static inline uint64_t scratch_offset(const program *p) {
-    return round_up(step_bytes(&p->limits), DEVICE_ALIGN);
 }
 
 static inline uint64_t scratch_address(const recorder *r) {

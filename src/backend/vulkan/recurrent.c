@@ -5,26 +5,7 @@
 #define NORM_THREADS 128u
 
 _Static_assert(MAX_CONV_TAPS <= CONV_TAPS && CONV_TAPS <= CONV_CHUNK, "see convolve.comp");
-
-static status supports(const program *p, const op *o, diag *d) {
-    (void)p;
-    const op_recurrent *layer = &o->recurrent;
-    if (layer->key_size <= SCAN_KEY_SIZE && (layer->key_size | recurrent_channels(layer)) % 4 == 0)
-        return OK;
-    return fail(d, ERR_UNSUPPORTED,
-                "its recurrent layers take sizes that are multiples of 4, and keys of up to %u "
-                "values; use -dev none",
-                SCAN_KEY_SIZE);
-}
-
-static uint32_t mixed_width(const op_recurrent *layer) {
-    return (uint32_t)round_up(recurrent_channels(layer) + 2 * layer->value_heads, 4);
-}
-
-static uint64_t scratch_bytes(const program *p, const op *o) {
-    uint64_t times = p->limits.rows + (uint64_t)p->limits.spans * p->limits.held;
-    return sat_mul(times, mixed_width(&o->recurrent) * sizeof(float));
-}
+_Static_assert(LONGEST_SCAN_KEY == SCAN_KEY_SIZE, "see scan.comp");
 
 static void record_convolution(recorder *r, const op_recurrent *layer) {
     convolve_args args = {.count = find_step(r).n_spans,
@@ -91,12 +72,10 @@ static void record_norm(recorder *r, const op_recurrent *layer) {
     record_launch(r, l, &args, sizeof args);
 }
 
-static void record(recorder *r, const op *o) {
+void record_recurrent(recorder *r, const op *o) {
     record_convolution(r, &o->recurrent);
     record_barrier(r);
     record_scan(r, &o->recurrent);
     record_barrier(r);
     record_norm(r, &o->recurrent);
 }
-
-const vulkan_op vulkan_recurrent = {supports, scratch_bytes, record};

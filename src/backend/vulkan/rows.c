@@ -1,7 +1,7 @@
 /* The ops that move or scale whole rows. */
 #include "backend/vulkan/ops.h"
 
-static void record_embed(recorder *r, const op *o) {
+void record_embed(recorder *r, const op *o) {
     const buffer *table = buffer_of(r, o->embed.table);
     embed_args args = {.count = find_step(r).n_rows,
                        .rows = find_step(r).rows,
@@ -19,7 +19,7 @@ static launch for_each_value(const recorder *r, const op *o, shader_id shader, u
                     .grid = {workgroups_for(width, ROW_THREADS), rows_of(r, o)}};
 }
 
-static void record_gather(recorder *r, const op *o) {
+void record_gather(recorder *r, const op *o) {
     gather_args args = {.count = find_step(r).n_outputs,
                         .chosen = find_step(r).outputs,
                         .x = address_of(r, o->gather.in),
@@ -28,7 +28,7 @@ static void record_gather(recorder *r, const op *o) {
     record_launch(r, for_each_value(r, o, SHADER_gather, args.width), &args, sizeof args);
 }
 
-static void record_gate(recorder *r, const op *o) {
+void record_gate(recorder *r, const op *o) {
     gate_args args = {.count = row_count_address(r, o),
                       .x = address_of(r, o->gate.x),
                       .gate = address_of(r, o->gate.gate),
@@ -36,7 +36,3 @@ static void record_gate(recorder *r, const op *o) {
                       .gate_width = buffer_of(r, o->gate.gate)->width};
     record_launch(r, for_each_value(r, o, SHADER_gate, args.width), &args, sizeof args);
 }
-
-const vulkan_op vulkan_embed = {.record = record_embed};
-const vulkan_op vulkan_gather = {.record = record_gather};
-const vulkan_op vulkan_gate = {.record = record_gate};

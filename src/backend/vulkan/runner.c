@@ -25,31 +25,29 @@ _Static_assert(LEADER_COLUMNS == 1024 && LEADER_RANKS == 3, "shaders/leaders.com
 
 static const vulkan_kernel leaders_kernel = {SHADER_leaders, .threads = ROW_THREADS};
 
-static const vulkan_op *const ops[] = {
-    [OP_EMBED] = &vulkan_embed,         [OP_GATHER] = &vulkan_gather,
-    [OP_PROJECT] = &vulkan_project,     [OP_HEAD_PROJECT] = &vulkan_head_project,
-    [OP_GATE] = &vulkan_gate,           [OP_EXPERTS] = &vulkan_experts,
-    [OP_ATTENTION] = &vulkan_attention, [OP_RECURRENT] = &vulkan_recurrent,
+static op_recorder *const recorders[] = {
+    [OP_EMBED] = record_embed,         [OP_GATHER] = record_gather,
+    [OP_PROJECT] = record_project,     [OP_HEAD_PROJECT] = record_head_project,
+    [OP_GATE] = record_gate,           [OP_EXPERTS] = record_experts,
+    [OP_ATTENTION] = record_attention, [OP_RECURRENT] = record_recurrent,
 };
 
 static bool is_too_large(const buffer *b, const op *o) {
     if (b->role != BUFFER_MATRIX)
-        return b->role == BUFFER_ROWS && b->width > VULKAN_MAX_GRID * ROW_THREADS;
+        return b->role == BUFFER_ROWS && b->width > MAX_GRID * ROW_THREADS;
     uint64_t matrices = o->kind == OP_EXPERTS ? o->experts.router.experts : 1;
-    return b->rows / matrices > VULKAN_MAX_GRID * FEWEST_TILE_ROWS;
+    return b->rows / matrices > MAX_GRID * FEWEST_TILE_ROWS;
 }
 
 status vulkan_supports(const program *p, const op *o, diag *d) {
-    if (p->limits.rows > VULKAN_MAX_GRID)
-        return fail(d, ERR_UNSUPPORTED, "Vulkan takes at most %u tokens a step; lower -ub",
-                    VULKAN_MAX_GRID);
+    TRY(check_shared_limits(p, o, d));
     buffer_use uses[MAX_USES];
     for (uint32_t i = op_uses(o, uses); i-- > 0;) {
         const buffer *b = &p->buffers[uses[i].id];
         if (is_too_large(b, o))
             return fail(d, ERR_UNSUPPORTED, "%s is too large for Vulkan; use -dev none", b->name);
     }
-    return ops[o->kind]->supports ? ops[o->kind]->supports(p, o, d) : OK;
+    return o->kind == OP_ATTENTION ? vulkan_attention_supported(p, &o->attention, d) : OK;
 }
 
 static const op *op_at(const stage *s, uint32_t i) {
@@ -58,13 +56,7 @@ static const op *op_at(const stage *s, uint32_t i) {
 
 uint64_t vulkan_workspace_bytes(const device_info *info, const stage *s) {
     (void)info;
-    uint64_t scratch = LEADER_ROWS * sizeof(row_leaders);
-    for (uint32_t i = 0; i < s->n_ops; i++) {
-        const op *o = op_at(s, i);
-        if (ops[o->kind]->scratch_bytes)
-            scratch = MAX(scratch, ops[o->kind]->scratch_bytes(s->program, o));
-    }
-    return MAX(sat_add(scratch_offset(s->program), scratch), VULKAN_SLOT_BYTES);
+    return MAX(scratch_end(s, vulkan_attention_bytes), VULKAN_SLOT_BYTES);
 }
 
 static uint32_t sequence_for(const stage *s, uint32_t rows) {
@@ -90,7 +82,7 @@ static status go_through(vulkan_device *dev, const stage *s, vulkan_runner *into
                 unfenced = o;
             }
             if (rows_of(&r, o) > 0)
-                ops[o->kind]->record(&r, o);
+                recorders[o->kind](&r, o);
         }
         record_mark(&r, marks, s->n_ops);
         TRY(recorder_end(&r));

@@ -17,17 +17,6 @@ static uint32_t look_up_at(uint32_t i) {
 
 _Static_assert(MAP_WORDS == OWN_WORDS + BLOCK_WORDS, "a map has an entry for every word");
 
-weight_form form_of_type(dtype type) {
-#define FORM_OF(id, ...)                                                                           \
-    case id:                                                                                       \
-        return (weight_form){id, __VA_ARGS__};
-    switch (type) {
-        QUANTISED_TYPES(FORM_OF)
-    default:
-        return (weight_form){.type = type};
-    }
-}
-
 static void make_levels(weight_form form, uint32_t *levels) {
     if (has_grid(form)) {
         point_grid grid = grid_of(form.type);

@@ -12,9 +12,6 @@ typedef struct {
     uint32_t map[MAX_MAP_ENTRIES][2]; /* see MAP_WORDS */
 } type_tables;
 
-/* All but `type` is zero for a float type. */
-weight_form form_of_type(dtype type);
-
 void make_type_tables(dtype type, type_tables *out);
 
 #endif

@@ -62,6 +62,20 @@ STRUCT(weight_form) {
     X(DTYPE_IQ3_XXS, CODES_SIGNED, 0, SCALE_STEP, 12, 2)                                           \
     X(DTYPE_IQ3_S, CODES_SIGNED, 0, SCALE_STEP, 13, 6)
 
+#ifndef VULKAN
+/* For the host. All but `type` is zero for a float type. */
+static inline weight_form form_of_type(uint32_t type) {
+#define FORM_OF(id, ...)                                                                           \
+    case id:                                                                                       \
+        return (weight_form){id, __VA_ARGS__};
+    switch (type) {
+        QUANTISED_TYPES(FORM_OF)
+    default:
+        return (weight_form){.type = type};
+    }
+}
+#endif
+
 #define OWN_WORDS 9
 #define BLOCK_WORDS 4
 

@@ -2,8 +2,7 @@
  *
  * A block takes ATTEND_QUERIES pairs of token and query head that share a sequence and a KV head,
  * so each cached value is read once for the whole group. It walks the pages in place, a tile at a
- * time, with a running softmax. When there are too few such blocks to fill the GPU, a sequence's
- * pages are split among several, and attend_merge joins their partial sums.
+ * time, with a running softmax.
  *
  * In latent attention one wide row is both key and value. There the warps of a block share
  * LATENT_QUERIES queries, which stay in shared memory, and each takes a run of value columns.
@@ -11,38 +10,11 @@
  * Grid: x counts runs of queries, y is (KV head, split, run of value columns), z is the span. */
 #define HOLDS_LEFT_TILES /* the queries, from the first key to the last */
 #include "backend/gpu/kernels/cache.h"
+#include "backend/gpu/kernels/splits.h"
 
 #define WARPS (ATTEND_THREADS / WARP)
 #define ROW_PAD 8u
-#define NO_SCORE (-1e30f) /* finite, so that a query with no key yet makes no NaN */
 #define MAX_KEY_TILES 4u
-
-/* How a span's pages are split. */
-typedef struct {
-    uint32_t first_page, pages_each, used;
-} split_plan;
-
-INLINE uint32_t first_visible(const attention_args *a, uint32_t pos) {
-    return a->window && pos >= a->window ? pos - a->window + 1 : 0;
-}
-
-INLINE split_plan plan_splits(const attention_args *a, step_span span) {
-    uint32_t first = first_visible(a, span.first_pos) / PAGE_TOKENS;
-    uint32_t pages = ceil_div(span.first_pos + span.n_rows, PAGE_TOKENS) - first;
-    uint32_t each = ceil_div(pages, a->splits);
-    return (split_plan){first, each, ceil_div(pages, each)};
-}
-
-INLINE float *find_partial(const attention_args *a, size_t query, uint32_t split) {
-    return a->partials + (query * a->splits + split) * (a->values.size + 2);
-}
-
-/* What a finished sum is multiplied by. */
-INLINE float final_scale(const attention_args *a, uint32_t head, float peak, float total) {
-    if (a->sinks)
-        total += fast_exp2(a->sinks[head] * LOG2_E - peak);
-    return fast_inverse(total);
-}
 
 typedef struct {
     uint32_t depth, keys, columns; /* constants: padded key size, keys a tile, value columns */
@@ -467,47 +439,3 @@ ATTEND_KERNELS(attend_64, 3, 64, 64, 2 * 64)
 ATTEND_KERNELS(attend_128, 2, 128, TILE_KEYS_128, 2 * TILE_KEYS_128)
 ATTEND_KERNELS(attend_256, 2, 256, TILE_KEYS_128 / 2, ATTEND_QUERIES)
 ATTEND_KERNELS(attend_latent, 2, LATENT_SIZE, 16, LATENT_QUERIES + 16)
-
-#define MERGE_LOADS 16u /* that a lane has in flight */
-
-_Static_assert(MAX_SPLITS == 2 * WARP && WARP % MERGE_LOADS == 0, "a lane weighs two splits");
-
-/* Each warp finds the splits' weights for itself. Grid: heads, rows, runs of columns. */
-EARLY_KERNEL(attend_merge, ATTEND_THREADS, 1, attention_args) {
-    uint32_t used = 1, size = a.values.size, column = block_z() * ATTEND_THREADS + thread_index();
-    if (block_y() < a.step->n_rows)
-        used = plan_splits(&a, step_spans(a.step)[step_rows(a.step)[block_y()].span]).used;
-    await_previous();
-    if (used == 1)
-        return;
-    size_t query = (size_t)block_y() * a.heads + block_x();
-
-    f32x2 peaks = {NO_SCORE, NO_SCORE}, totals = {0, 0};
-    UNROLL
-    for (uint32_t i = 0; i < 2; i++) {
-        if (i * WARP + lane_index() < used) {
-            peaks[i] = find_partial(&a, query, i * WARP + lane_index())[size];
-            totals[i] = find_partial(&a, query, i * WARP + lane_index())[size + 1];
-        }
-    }
-    float sum = 0, peak = 0;
-    f32x2 weights = {0, 0};
-    NO_UNROLL
-    for (uint32_t first = 0; first < used; first += MERGE_LOADS) {
-        float parts[MERGE_LOADS];
-        UNROLL
-        for (uint32_t i = 0; i < MERGE_LOADS; i++)
-            parts[i] =
-                first + i < used && column < size ? find_partial(&a, query, first + i)[column] : 0;
-        if (first == 0) { /* only now, so that the first parts are already on their way */
-            peak = lanes_max(__builtin_fmaxf(peaks[0], peaks[1]), WARP);
-            weights = (f32x2){fast_exp2(peaks[0] - peak), fast_exp2(peaks[1] - peak)};
-        }
-        UNROLL
-        for (uint32_t i = 0; i < MERGE_LOADS; i++)
-            sum += parts[i] * from_lane(first < WARP ? weights[0] : weights[1], first % WARP + i);
-    }
-    float total = lanes_sum(weights[0] * totals[0] + weights[1] * totals[1], WARP);
-    if (column < size)
-        a.out[query * size + column] = sum * final_scale(&a, block_x(), peak, total);
-}

@@ -24,11 +24,12 @@
 #define ATTEND_THREADS 128
 
 /* X(source file). Each becomes one module. */
+/* clang-format off */
 #define GPU_MODULES(X)                                                                             \
-    X(rows)                                                                                        \
-    X(leaders)                                                                                     \
-    X(repack) X(matvec) X(matmul) X(matmul_thin) X(matmul_float) X(experts) X(cache_store)         \
-        X(attend) X(recurrent)
+    X(rows) X(leaders) X(repack) X(experts)                                                        \
+    X(matvec) X(matvec_float) X(matmul) X(matmul_thin) X(matmul_float)                             \
+    X(cache_store) X(attend) X(attend_merge) X(convolve) X(scan) X(gated_norm)
+/* clang-format on */
 
 /* X(name, threads in a block, argument type) */
 #define GPU_KERNELS(X)                                                                             \
