@@ -113,9 +113,9 @@ static void a_sequence_that_cannot_be_cut_starts_over(void **state) {
     assert_ok(engine_eval(e, wrong, COUNT(wrong), 0, &logits, &d));
     assert_int_equal(engine_truncate(e, right), 0);
 
-    token_id draft[LENGTH] = {0};
-    memcpy(draft, tokens, right * sizeof *draft);
-    assert_ok(engine_eval(e, draft, right + HELD_TOKENS, 0, &logits, &d));
+    token_id drafted[LENGTH] = {0};
+    memcpy(drafted, tokens, right * sizeof *drafted);
+    assert_ok(engine_eval(e, drafted, right + HELD_TOKENS, 0, &logits, &d));
     assert_int_equal(engine_truncate(e, LENGTH), right + HELD_TOKENS);
     assert_int_equal(engine_truncate(e, right), right);
     assert_ok(engine_eval(e, wrong, 1, 1, &logits, &d));
