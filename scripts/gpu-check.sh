@@ -24,17 +24,24 @@ if [ -z "$devices" ]; then
     exit 1
 fi
 
+side_by_side=$("$python" -c 'import xdist; print("-n 6")' 2>/dev/null) || true
+
 for device in $devices; do
     case $device in
-    Vulkan*) # In shares, side by side, since most of the time goes to compiling pipelines.
-        seq 0 7 | xargs -P 8 -I N env KEEL_TEST_SHARE=N/8 "$KEEL_BUILD/tests/test_vulkan_ops" --real
-        ;;
-    *) "$KEEL_BUILD/tests/test_gpu" --real ;;
+    Vulkan*) set_of_ops="test_vulkan_ops --real" ;;
+    *) set_of_ops="test_gpu --real $device" ;;
     esac
-    KEEL_TEST_DEVICE=$device "$python" -m pytest -m '' \
-        -k "$device or gpu_memory or answers_as_on_the_cpu" "$@" \
+    # In shares, since most of the time goes to the reference and to compiling pipelines.
+    # shellcheck disable=SC2086 # the program and its arguments
+    seq 0 11 | xargs -P 12 -I N env KEEL_TEST_SHARE=N/12 "$KEEL_BUILD/tests/"$set_of_ops
+
+    export KEEL_TEST_DEVICE="$device"
+    # shellcheck disable=SC2086 # none or two words
+    "$python" -m pytest -m '' $side_by_side \
+        -k "$device or answers_as_on_the_cpu or (moves_between and GPU)" "$@" \
         tests/e2e/test_gpu.py tests/e2e/test_architectures.py tests/e2e/test_famil*.py \
         tests/e2e/test_real_model.py tests/e2e/test_slots.py
+    "$python" -m pytest -m '' -k gpu_memory "$@" tests/e2e/test_gpu.py # alone on the GPU
 done
 
 # Two stages, for which one card is enough: through its first driver twice, and through two drivers.

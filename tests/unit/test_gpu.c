@@ -1,5 +1,5 @@
 /* The GPU kernels against the reference. By default they run lane by lane on the CPU, behind an
- * emulated driver; with --real, on the machine's own GPU and at larger sizes too. */
+ * emulated driver; with --real [CUDA0 | ROCm0], on the machine's own GPU and at larger sizes too. */
 #include "support/test.h"
 
 #include "backend/registry.h"
@@ -32,7 +32,12 @@ int main(int argc, char **argv) {
     }
     diag d = {.text = "the driver lists none"};
     uint32_t count = 0;
-    if (cuda_backend.list(&gpu, 1, &count, &d) != OK || count == 0) {
+    const backend *b = &cuda_backend;
+#ifdef KEEL_WITH_HIP
+    if (real && argc > 2 && strncmp(argv[2], hip_backend.name, strlen(hip_backend.name)) == 0)
+        b = &hip_backend;
+#endif
+    if (b->list(&gpu, 1, &count, &d) != OK || count == 0) {
         fprintf(stderr, "no GPU: %s\n", d.text);
         return 1;
     }
