@@ -1,5 +1,6 @@
 """Speculation as users see it. unit/test_drafts.c has the scheduler's side."""
 
+import contextlib
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ from api import CHAT, NATIVE, ok, only
 from families import family
 from family_mtp import DEPTH, LIKE, MTP_RECORDING, only_mtp, prompt_of, reference_logits, with_mtp
 from harness import environment
+from mock_hub import REPO, MockHub
 from prompts import tokens
 from small_models import LEAN, dense, hybrid, write_small_model
 from tiny import write_gguf
@@ -53,6 +55,18 @@ def test_mtp_layers_may_have_a_file_of_their_own(build_dir, tmp_path, flags):
     files = ("-m", family(name).write(tmp_path / "model.gguf"))
     files += ("-md", only_mtp(name).write(tmp_path / "mtp-model.gguf"))
     check_mtp(name, 2, draft_logits(build_dir, name, 2, *files, "-dev", "none", *flags))
+
+
+# The last sends the host's experts through the GPU for the prompt.
+@pytest.mark.full
+@pytest.mark.parametrize("placement", [(), ("-ngl", 1), ("-cmoed",), ("-cmoe",)])
+def test_mtp_on_the_emulated_gpu(build_dir, tmp_path, placement):
+    emulator = build_dir / "tests/emulator"
+    if not (emulator / "libcuda.so.1").exists():
+        pytest.skip("the GPU emulator was not built")
+    name, env = "glm4moe", {"LD_LIBRARY_PATH": emulator, "CUDA_VISIBLE_DEVICES": 0}
+    flags = ("-m", with_mtp(name).write(tmp_path / "model.gguf"), "-dev", "CUDA0", *MTP, *placement)
+    check_mtp(name, 2, draft_logits(build_dir, name, 2, *flags, env=env))
 
 
 @pytest.mark.full
@@ -195,3 +209,21 @@ def test_a_draft_model_is_not_worth_a_refusal(keel, model):
     done = keel(*flags, "--host-memory", f"{needed + 16}M", "-md", model, "--spec-default")
     assert "going on without the draft model, for lack of memory" in done.stderr
     assert '"n_ngram": 8' in done.stdout
+
+
+def test_a_draft_model_comes_from_the_hub(keel, serve, model, tmp_path):
+    folders = dict.fromkeys(["HOME", "TMPDIR", "HF_HOME", "HF_HUB_CACHE", "LLAMA_CACHE"], tmp_path)
+    with contextlib.closing(MockHub()) as hub:
+        hub.files = {"small-Q4_K_M.gguf": model.read_bytes()}
+        env = folders | {"MODEL_ENDPOINT": hub.url, "HF_HUB_OFFLINE": 0, "HF_TOKEN": ""}
+        flags = ("-m", model, *SMALL, "-hfd", REPO)
+        assert keel.json("plan", *flags, "--json", env=env)["drafts"]["n_model"] == 3
+        timings = NATIVE.ask(serve(*flags, env=env), n_predict=20, temperature=0)["timings"]
+    assert timings["draft_n_accepted"] >= 10
+
+
+def test_keel_run_drafts_too(keel, model):
+    flags = ("run", "-m", model, "-dev", "Reference", "-c", 256, "-p", "hi", "-n", 30, "--temp", 0)
+    done = keel(*flags, "-md", model, "-v")
+    assert "tokens from the draft model" in done.stderr
+    assert done.stdout == keel(*flags).stdout
