@@ -199,6 +199,7 @@ static status cut_at_home(cutter *c, const plan_request *request, diag *d) {
         uint32_t home = home_of(p, request, &p->shape, i);
         if (home == NO_DEVICE) {
             add_foreign_op(c, i);
+            p->n_main_stages = c->n_stages;
             continue;
         }
         plan_device *dev = &p->devices[home];

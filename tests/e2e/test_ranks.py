@@ -119,6 +119,11 @@ def test_ranks_give_exactly_the_logits_of_one_process(build_dir, mpirun, tmp_pat
     assert np.array_equal(logits(), logits(launcher=mpirun(ranks)))
 
 
+def test_a_rank_hands_over_from_its_gpu(build_dir, mpirun, emulator, tiny_model):
+    logits = functools.partial(keel_logits, build_dir, tiny_model, TOKENS[:3], "CUDA0", env=emulator)
+    assert np.array_equal(logits(chunk=2), logits(chunk=2, launcher=mpirun()))
+
+
 @pytest.mark.full
 def test_each_rank_spills_and_splits_for_itself(build_dir, mpirun, emulator, tmp_path):
     """Of four layers, rank 1 has two: one on each card, and the first one's experts on its CPU."""
