@@ -98,6 +98,7 @@ find_missing() {
     want ca-certificates test -e /etc/ssl/certs/ca-certificates.crt
     want glslc command -v glslc
     want libvulkan-dev has_header vulkan/vulkan.h
+    want libopenmpi-dev pkg-config --exists ompi-c
     want_clang
     [ "$job" = build ] && return
     if [ "$job" = package ]; then

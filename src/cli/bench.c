@@ -121,7 +121,7 @@ static status publish(benchmark *b, bench_result *result, diag *d) {
     uint32_t host = info->plan.n_devices - 1;
     result->peak_host_bytes = peaks[host];
     for (uint32_t i = 0; i < host; i++)
-        result->peak_gpu_bytes += peaks[i];
+        result->peak_gpu_bytes += usage_is_gpu(&info->plan.devices[i]) ? peaks[i] : 0;
 
     size_t mark = b->settings->memory->used;
     report_row row = report_describe(b->settings, info, b->path, result);

@@ -56,6 +56,11 @@ typedef struct {
     const char *values[REPORT_FIELDS];
 } report_row;
 
+/* Under mpirun, a plan has other ranks' CPUs too. */
+static inline bool usage_is_gpu(const device_usage *device) {
+    return !strstr(device->name, "CPU");
+}
+
 /* The row's texts are in the settings' memory. */
 report_row report_describe(const settings *s, const engine_info *info, const char *path,
                            const bench_result *result);

@@ -186,9 +186,11 @@ static void put_machine(report_row *row, const engine_info *info) {
     put(row, "build_number", "%u", keel_build.number);
     put(row, "cpu_info", "%s", plan->devices[plan->n_devices - 1].description);
     char gpus[ENGINE_MAX_DEVICES * (sizeof plan->devices[0].description + 2)] = "";
-    for (size_t i = 0, used = 0; i + 1 < plan->n_devices; i++, used = strlen(gpus))
-        snprintf(gpus + used, sizeof gpus - used, "%s%s", i ? ", " : "",
-                 plan->devices[i].description);
+    for (const device_usage *u = plan->devices; u < plan->devices + plan->n_devices; u++) {
+        size_t used = strlen(gpus);
+        if (usage_is_gpu(u))
+            snprintf(gpus + used, sizeof gpus - used, "%s%s", used ? ", " : "", u->description);
+    }
     put(row, "gpu_info", "%s", gpus);
     put(row, "backends", "%s", info->backend);
 }

@@ -207,15 +207,27 @@ status pipeline_draft(pipeline *p, const step *s, const draft_ports *ports, diag
     return result == OK && s->n_outputs == 0 ? pipeline_wait(p, d) : result;
 }
 
-status pipeline_wait(pipeline *p, diag *d) {
+static status wait_for_all_but(pipeline *p, uint32_t spared, diag *d) {
     status result = OK;
     pthread_mutex_lock(&p->in_use);
     for (uint32_t i = 0; i < PLAN_DEVICES && result == OK; i++) {
-        if (p->devices[i])
+        if (p->devices[i] && i != spared)
             result = device_wait(p->devices[i], d);
     }
     pthread_mutex_unlock(&p->in_use);
     return result;
+}
+
+status pipeline_wait(pipeline *p, diag *d) {
+    return wait_for_all_but(p, PLAN_DEVICES, d);
+}
+
+status pipeline_pace(pipeline *p, diag *d) {
+    uint32_t last = p->plan->stages[p->plan->n_main_stages - 1].device;
+    bool has_company = false;
+    for (uint32_t i = 0; i < PLAN_DEVICES; i++)
+        has_company |= p->devices[i] && i != last && i != PLAN_HOST;
+    return wait_for_all_but(p, has_company ? last : PLAN_DEVICES, d);
 }
 
 uint64_t pipeline_gpu_peak(pipeline *p, uint32_t index) {

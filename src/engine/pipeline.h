@@ -82,6 +82,10 @@ MUST_USE status pipeline_run_part(pipeline *p, const step *s, diag *d);
 /* Sleeps until every step so far is done. */
 MUST_USE status pipeline_wait(pipeline *p, diag *d);
 
+/* Likewise, but the last of several GPUs or ranks may go on while the others begin the next step.
+ * Its staging ring keeps it from falling far behind. */
+MUST_USE status pipeline_pace(pipeline *p, diag *d);
+
 /* The most that a GPU's free memory was seen to have fallen by. Any thread may call; while a step
  * runs it gives the last figure instead of waiting. */
 uint64_t pipeline_gpu_peak(pipeline *p, uint32_t index);

@@ -217,7 +217,7 @@ static status run_step(scheduler *s, diag *d) {
     if (has_network)
         TRY(draft_network_follow(s, d));
     /* Never queue ahead: a job that comes or goes would have to wait for all of it. */
-    return s->step->n_outputs == 0 ? pipeline_wait(s->pipeline, d) : OK;
+    return s->step->n_outputs == 0 ? pipeline_pace(s->pipeline, d) : OK;
 }
 
 static void await_work(scheduler *s) {

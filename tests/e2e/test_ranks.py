@@ -120,7 +120,9 @@ def test_ranks_give_exactly_the_logits_of_one_process(build_dir, mpirun, tmp_pat
 
 
 def test_a_rank_hands_over_from_its_gpu(build_dir, mpirun, emulator, tiny_model):
-    logits = functools.partial(keel_logits, build_dir, tiny_model, TOKENS[:3], "CUDA0", env=emulator)
+    logits = functools.partial(
+        keel_logits, build_dir, tiny_model, TOKENS[:3], "CUDA0", env=emulator
+    )
     assert np.array_equal(logits(chunk=2), logits(chunk=2, launcher=mpirun()))
 
 
@@ -384,7 +386,9 @@ def test_a_pulled_cable_ends_both_hosts(keel, hosts, tiny_model, tmp_path):
     argv = [*launcher, keel.path, "serve", "-m", tiny_model, *LEAN, "--stall-timeout", 5]
     options = {"stdin": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
     with contextlib.ExitStack() as stack:
-        job = stack.enter_context(subprocess.Popen(list(map(str, argv)), env=environment(), **options))
+        job = stack.enter_context(
+            subprocess.Popen(list(map(str, argv)), env=environment(), **options)
+        )
         stack.callback(job.kill)
         assert any(line.startswith("ready") for line in job.stderr)
         ip("-n", name, "link", "set", "cable", "down")

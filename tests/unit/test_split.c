@@ -184,6 +184,34 @@ static void a_card_whose_driver_fails_is_reached_by_another(void **state) {
     assert_fails(engine_open_on(&devices, &options, &e, &d), ERR_DEVICE, "broken");
 }
 
+static uint32_t waits[2];
+
+static status count_wait(device *dev, diag *d) {
+    (void)d;
+    waits[dev->info.uuid[0] - 1]++;
+    return OK;
+}
+
+static void only_the_last_of_several_gpus_may_lag(void **state) {
+    (void)state;
+    backend counting = *add_gpu("A0", 1, 100)->backend;
+    counting.wait = count_wait;
+    devices.items[0].backend = add_gpu("A1", 2, 100)->backend = &counting;
+    options.context = 256;
+    static const char *const lists[] = {"A0,A1", "A1"};
+    for (uint32_t alone = 0; alone < COUNT(lists); alone++) {
+        diag d;
+        engine *e = NULL;
+        options.device = lists[alone];
+        assert_ok(engine_open_on(&devices, &options, &e, &d));
+        waits[0] = waits[1] = 0;
+        assert_ok(pipeline_pace(&e->pipeline, &d));
+        assert_int_equal(waits[0], !alone);
+        assert_int_equal(waits[1], alone);
+        engine_close(e);
+    }
+}
+
 #define PROMPT 80u /* enough to stream */
 
 static void compute(const char *names, float logits[2][TINY_VOCAB]) {
@@ -246,6 +274,7 @@ int main(void) {
                                start_with_the_host),
         cmocka_unit_test_setup(a_card_whose_driver_fails_is_reached_by_another,
                                start_with_the_host),
+        cmocka_unit_test_setup(only_the_last_of_several_gpus_may_lag, start_with_the_host),
         TINY_TEST_EACH(every_split_gives_the_same_logits, start_with_the_host),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
