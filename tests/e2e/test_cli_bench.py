@@ -167,7 +167,7 @@ def test_results_before_a_failure_stay_a_whole_report(bench):
         ("-pg 8", "two lengths"),
         ("-npl 0", "from 1 to 256 users"),
         ("-npl 1,257", "from 1 to 256 users"),
-        ("-npl 4 -ub 2 -p 0 -n 1", "raise -b and -ub"),
+        ("-npl 4 -ub 2 -p 0 -n 1 --no-bandwidth", "raise -b and -ub"),
         ("-o xml", "md|csv"),
         ("-r 0", "from 1"),
         ("-t 1,x", "whole number"),

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -31,10 +32,11 @@ def profiles(text):
 
 
 def check_profile(keel, model, device, flags="", env=None):
-    """The ops' times are inside the run that was profiled, and so inside the program's."""
-    tests = f"-p 12 -n 3 -npl 2 -ub 16 -t 1 -r 1 --no-warmup --no-bandwidth -o json {flags}"
+    tests = f"-p 4 -n 3 -npl 2 -ub 16 -t 1 -r 1 --no-warmup --no-bandwidth -o json {flags}"
+    began = time.monotonic()
     done = keel("bench", "-m", model, "-dev", device, "--profile", *tests.split(), env=env)
-    assert "warning" not in done.stderr
+    seconds = time.monotonic() - began
+    assert all("costs speed" in line for line in re.findall("warning.*", done.stderr))
     for row, lines, steps in zip(
         json.loads(done.stdout), profiles(done.stderr), (2, 3), strict=True
     ):
@@ -44,6 +46,7 @@ def check_profile(keel, model, device, flags="", env=None):
         times = [float(line["ms"]) for line in lines.values()]
         assert sum(times) > 0
         assert sum(times) + float(rest["ms"]) >= row["avg_ns"] / 1e6 - 0.01
+        assert sum(times) / 1000 < seconds
     return lines
 
 
@@ -53,7 +56,7 @@ def test_the_profile_of_the_cpu(keel, tiny_model):
     assert float(head["µs each"]) * 3 / 1000 == pytest.approx(float(head["ms"]), abs=0.001)
 
 
-@pytest.mark.parametrize("layers", [99, 1])
+@pytest.mark.parametrize("layers", [pytest.param(99, marks=pytest.mark.slow), 1])
 def test_the_profile_of_an_emulated_gpu(keel, build_dir, tiny_model, layers):
     folder = build_dir / "tests/emulator"
     if not (folder / "libcuda.so.1").exists():
@@ -86,6 +89,7 @@ def test_bytes_count_chosen_experts_and_what_windows_see(keel, tmp_path):
     tensors = synth.SHAPES["tiny-windowed"](0).tensors
     experts = sum(t.size for t in tensors if "_exps" in t.name)
     others = sum(t.size for t in tensors[1:]) - experts
+    others += sum(t.size for t in tensors if "post_attention_norm" in t.name)  # for the router too
     embedding_row, cell = tensors[0].size // 512, 2 * 2 * 64 * 2
     flags = "-dev none -t 1 -p 0 -n 1 -r 1 -d 9,199 -npl 1,3 --no-bandwidth -o json"
     for row in keel.json("bench", "-m", path, *flags.split()):

@@ -252,7 +252,8 @@ static int check_ops(uint32_t threads, bool large) {
     return check_all_ops(group, set->runs_here() ? &info : NULL, large);
 }
 
-/* The large cases are slow on the reference, so only `--all` has them for every type and set. */
+/* The large cases are slow on the reference, so only `--all` has them for every type and set. The
+ * name of a set runs its small cases alone, for an emulator. */
 int main(int argc, char **argv) {
     const struct CMUnitTest for_device[] = {
         cmocka_unit_test(large_ops_are_shared_out),
@@ -268,11 +269,15 @@ int main(int argc, char **argv) {
         cmocka_unit_test(long_prompts_cross_stretches),
         cmocka_unit_test(attention_holds_when_deep_and_split),
     };
-    int failures = cmocka_run_group_tests(for_device, NULL, NULL);
     bool all = argc > 1 && strcmp(argv[1], "--all") == 0;
+    const char *only = argc > 1 && !all ? argv[1] : NULL;
+    int failures = only ? 0 : cmocka_run_group_tests(for_device, NULL, NULL);
     for (set = kernel_sets; set < kernel_sets + n_kernel_sets; set++) {
+        if (only && strcmp(only, set->name) != 0)
+            continue;
         setenv("KEEL_CPU", set->name, 1);
-        failures += check_ops(1, false);
+        if (!only)
+            failures += check_ops(1, false);
         failures += check_ops(3, all);
         failures += cmocka_run_group_tests_name(set->name, for_each_set, NULL, NULL);
     }

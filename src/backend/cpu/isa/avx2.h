@@ -10,6 +10,7 @@
 #define FLOAT_TOKENS 6
 #define ATTENTION_VECTORS 2
 #define INT8_OFFSET 0
+#define HAS_FAST_GATHER 0
 
 #include "backend/cpu/isa/x86.h"
 
@@ -46,8 +47,16 @@ INLINE vfloat splat_f16(const void *p) {
     return _mm256_cvtph_ps(_mm_set1_epi16(load_16(p)));
 }
 
-INLINE vint gather_words(const uint32_t *table, vint numbers) {
-    return (vint)_mm256_i32gather_epi32((const int *)table, (__m256i)numbers, sizeof *table);
+/* Broadcasts and blends leave the shuffle units alone. */
+INLINE vint load_words(const uint32_t *const places[LANES]) {
+    __m256i pairs[LANES / 2];
+    UNROLL
+    for (size_t i = 0; i < LANES / 2; i++)
+        pairs[i] = _mm256_blend_epi32((__m256i)splat_int32(places[2 * i]),
+                                      (__m256i)splat_int32(places[2 * i + 1]), 0xaa);
+    __m256i low = _mm256_blend_epi32(pairs[0], pairs[1], 0xcc);
+    __m256i high = _mm256_blend_epi32(pairs[2], pairs[3], 0xcc);
+    return (vint)_mm256_blend_epi32(low, high, 0xf0);
 }
 
 INLINE void store_f16(void *p, vfloat v) {

@@ -10,6 +10,7 @@
 #define FLOAT_TOKENS 12
 #define ATTENTION_VECTORS 4
 #define INT8_OFFSET 128
+#define HAS_FAST_GATHER 1
 
 #include "backend/cpu/isa/x86.h"
 

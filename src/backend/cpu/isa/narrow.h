@@ -6,9 +6,8 @@
 
 typedef uint32_t vunsigned __attribute__((vector_size(VECTOR_BYTES)));
 
-INLINE vint gather_words(const uint32_t *table, vint numbers) {
-    return (vint)(vunsigned){table[numbers[0]], table[numbers[1]], table[numbers[2]],
-                             table[numbers[3]]};
+INLINE vint load_words(const uint32_t *const places[LANES]) {
+    return (vint)(vunsigned){*places[0], *places[1], *places[2], *places[3]};
 }
 
 INLINE vfloat larger(vfloat a, vfloat b) {

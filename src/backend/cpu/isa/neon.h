@@ -11,6 +11,7 @@
 #define FLOAT_TOKENS 6
 #define ATTENTION_VECTORS 4
 #define INT8_OFFSET 0
+#define HAS_FAST_GATHER 0
 
 #include "backend/cpu/isa/narrow.h"
 #include "backend/cpu/isa/picking.h"

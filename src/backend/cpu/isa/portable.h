@@ -11,6 +11,7 @@
 #define FLOAT_TOKENS 6
 #define ATTENTION_VECTORS 2
 #define INT8_OFFSET 128
+#define HAS_FAST_GATHER 0
 
 #include "backend/cpu/isa/narrow.h"
 #include "format/half.h"

@@ -7,19 +7,29 @@
 
 typedef uint64_t vlong __attribute__((vector_size(VECTOR_BYTES)));
 
+#if HAS_FAST_GATHER
 /* IQ3 has twice as many points to find, so their numbers are worked out a vector at a time. */
-INLINE vint iq3_numbers(dtype type, const void *block, uint32_t first) {
+INLINE vint iq3_points(dtype type, const void *block, uint32_t first) {
     const block_iq3_s *b = block; /* IQ3_XXS begins alike */
-    vint low = load_fields(b->qs + first, lane_numbers() * 8, 8);
-    if (type == DTYPE_IQ3_XXS)
-        return low;
-    return low | load_fields(b->qh, lane_numbers() + (int32_t)first, 1) << 8;
+    vint numbers = load_fields(b->qs + first, lane_numbers() * 8, 8);
+    if (type == DTYPE_IQ3_S)
+        numbers |= load_fields(b->qh, lane_numbers() + (int32_t)first, 1) << 8;
+    return gather_words(grid_of(type).points, numbers);
 }
+#else
+INLINE vint iq3_points(dtype type, const void *block, uint32_t first) {
+    const uint32_t *points[LANES];
+    UNROLL
+    for (uint32_t i = 0; i < LANES; i++)
+        points[i] = grid_of(type).points + grid_point(type, block, first + i);
+    return load_words(points);
+}
+#endif
 
 INLINE vbytes grid_levels(dtype type, const void *block, uint32_t at) {
     point_grid grid = grid_of(type);
     if (grid.values == 4)
-        return (vbytes)gather_words(grid.points, iq3_numbers(type, block, at / 4));
+        return (vbytes)iq3_points(type, block, at / 4);
     vlong eights = {0};
     UNROLL
     for (uint32_t i = 0; i < LANES / 2; i++)

@@ -8,6 +8,7 @@
  *   FLOAT_VECTORS, FLOAT_TOKENS the same for a float tile
  *   ATTENTION_VECTORS           likewise, for each of six queries
  *   INT8_OFFSET                 what codes_from_int8 adds
+ *   HAS_FAST_GATHER             1 if one instruction beats a load for each lane
  */
 #ifndef KEEL_BACKEND_CPU_KERNEL_VECTOR_H
 #define KEEL_BACKEND_CPU_KERNEL_VECTOR_H
@@ -40,7 +41,11 @@ INLINE vfloat load_bf16(const void *p);
 INLINE vfloat load_int8(const void *p);
 INLINE vfloat load_int16(const void *p);
 INLINE vfloat splat_f16(const void *p);
+#if HAS_FAST_GATHER
 INLINE vint gather_words(const uint32_t *table, vint numbers);
+#else
+INLINE vint load_words(const uint32_t *const places[LANES]);
+#endif
 INLINE void store_f16(void *p, vfloat v);
 INLINE void store_int8(void *p, vfloat whole_numbers);
 
