@@ -20,6 +20,8 @@ THREADED_PROGRAMS = test_pool test_scheduler test_reuse test_server_budget
 THREADED_TESTS = server_crowd server_limits server_stop router
 
 comma = ,
+CROSS_OPTIONS = --toolchain cmake/aarch64.cmake -DKEEL_TESTS=ON -DKEEL_AMD_CHIPS=
+
 # Each takes a build folder; configure and build also take options for CMake.
 configure = cmake -B $(1) -DKEEL_WERROR=$(WERROR) '-DKEEL_AMD_CHIPS=$(AMD_CHIPS)' $(2) \
     $(CMAKE_ARGS)
@@ -87,6 +89,7 @@ check-full: WERROR = ON
 check-full: lint sanitize races
 	@scripts/setup.sh full
 	$(call build,build-full,-DKEEL_TESTS=ON -DKEEL_AMD_CHIPS=all)
+	[ ! -d .aarch64 ] || { $(call build,build-aarch64,$(CROSS_OPTIONS)) --target keel test_cpu; }
 	$(RUN_TESTS) build-full -m ''
 
 gpu-check:
@@ -113,4 +116,4 @@ tarball:
 	JOBS=$(JOBS) packaging/tarball.sh build-package dist
 
 clean:
-	rm -rf dist build build-package build-asan build-tsan build-fuzz build-full
+	rm -rf dist build build-package build-asan build-tsan build-fuzz build-full build-aarch64

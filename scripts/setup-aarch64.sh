@@ -26,4 +26,5 @@ get_libraries() (
     mv "$work/root" .aarch64
 )
 
+[ "$(uname -m)" = x86_64 ] && command -v aarch64-linux-gnu-gcc >/dev/null || exit 0
 [ -d .aarch64 ] || get_libraries || echo "setup: going on without .aarch64" >&2

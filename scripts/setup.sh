@@ -6,7 +6,7 @@
 #   scripts/setup.sh test    to build and test: adds .venv
 #   scripts/setup.sh lint    as test, with the linters
 #   scripts/setup.sh fuzz    as test, with libFuzzer
-#   scripts/setup.sh full    as test, with torch, transformers, Chromium and AMD's HIP
+#   scripts/setup.sh full    as test, with torch, transformers, Chromium, HIP and tools for Arm
 #
 # It looks for the tools and libraries themselves, so it does not matter where they came from.
 # Optional packages add GPU back ends or their tests; going without them is never an error.
@@ -79,6 +79,12 @@ find_missing_for_packages() {
     need file command -v file
 }
 
+want_arm_tools() {
+    [ "$(uname -m)" = x86_64 ] || return 0
+    want gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc
+    want qemu-user command -v qemu-aarch64
+}
+
 find_missing() {
     required=
     optional=
@@ -112,6 +118,7 @@ find_missing() {
     want vulkan-validationlayers has_vulkan_file explicit_layer.d khronos_validation
     [ "$job" != full ] || want chromium has_chromium
     [ "$job" != full ] || want g++ command -v c++
+    [ "$job" != full ] || want_arm_tools
     if [ "$job" = fuzz ]; then
         need clang-22 command -v clang-22
         need libclang-rt-22-dev has_libfuzzer
@@ -200,3 +207,4 @@ esac
 [ "$job" != lint ] || install_python_packages requirements-lint.txt
 [ "$job" != full ] || install_python_packages requirements-full.txt
 [ "$job" != full ] || scripts/setup-rocm.sh
+[ "$job" != full ] || scripts/setup-aarch64.sh

@@ -133,7 +133,8 @@ class Rig:
         flags += f" --gpu-memory {cap_mib}M"
         like_bench = f"-c {context} -np 1 -ub 512 --cache-ram 0 --ctx-checkpoints 0"
         plan = self.plan(model, f"{flags} {like_bench}")
-        with self.start(self.argv("bench", model, f"-v {flags} {tests} --delay 1 -o json")) as run:
+        tests += " --no-bandwidth --delay 1 -o json"  # Measuring that takes memory of its own.
+        with self.start(self.argv("bench", model, f"-v {flags} {tests}")) as run:
             out.state("ready after", run.wait_until_ready(), "s")
             report: list[Json] = json.loads(run.finish())
         self.compare(out, plan, run, cap_mib)
