@@ -1,4 +1,4 @@
-"""The build for 64-bit Arm, under qemu. `make check-full` makes it where the tools are installed."""
+"""The build for 64-bit Arm, under qemu. `make check-full` makes it if it has the tools."""
 
 import shutil
 from pathlib import Path

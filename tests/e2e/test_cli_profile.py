@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 
 import pytest
-
 from test_vulkan import driver, lavapipe  # noqa: F401 - fixtures
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "scripts"))
