@@ -88,7 +88,7 @@ static void print_device(arena *m, const json_t *device) {
         print_checks(m, checks);
     const json_t *speed = json_object_get(device, "speed");
     if (speed)
-        printf("    speed: memory %.1f GB/s, generating %.1f GB/s, prompts %.2f TFLOP/s\n",
+        printf("    speed: memory %.4g GB/s, generating %.4g GB/s, prompts %.4g TFLOP/s\n",
                shown_number(speed, "bandwidth_gbs"), shown_number(speed, "generating_gbs"),
                shown_number(speed, "prompt_tflops"));
 }
