@@ -1,6 +1,7 @@
 /* Measures a device, and says which of a card's drivers to use. */
 #include "doctor/exam.h"
 
+#include "backend/bandwidth.h"
 #include "base/child.h"
 #include "base/log.h"
 #include "doctor/products.h"
@@ -16,7 +17,7 @@ typedef struct {
 static status measure(void *data, diag *d) {
     measures *m = data;
     child_begin_phase(WORKING_TIMES, NULL);
-    /*BW*/
+    TRY(device_bandwidth(&m->info, &m->bandwidth, d));
     child_begin_phase(WORKING_TIMES, NULL);
     TRY(time_products(&m->info, 1, &m->generating_rate, d));
     child_begin_phase(WORKING_TIMES, NULL);
