@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/watchdog.h"
 
+#include <assert.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -76,8 +77,10 @@ typedef status driver_work(const backend *b, uint32_t n, void *data, diag *d);
  * error is the best one's, unless that merely saw no GPU. */
 static status with_any_driver(const backend *b, uint32_t first, driver_work *work, void *data,
                               diag *d) {
+    if (!b->use_driver)
+        return work(b, first, data, d);
     status result = OK;
-    for (uint32_t n = first; b->use_driver && n < MAX_DRIVERS; n++) {
+    for (uint32_t n = first; n < MAX_DRIVERS; n++) {
         const char *path = b->use_driver(n);
         if (!path)
             continue;
@@ -91,7 +94,7 @@ static status with_any_driver(const backend *b, uint32_t first, driver_work *wor
         if (result == OK || (result == ERR_UNSUPPORTED && why->code != ERR_UNSUPPORTED))
             result = fail(d, why->code, "%s (the driver is %s)", why->text, path);
     }
-    if (result == OK)
+    if (result == OK) /* There is none, which the back end will say. */
         return work(b, first, data, d);
     b->use_driver(first);
     return result;
@@ -133,6 +136,7 @@ static status check_device(void *data, diag *d) {
 }
 
 static void warn_of_failures(uint32_t passed) {
+    assert(passed < MAX_DRIVERS);
     for (uint32_t n = 0; n < passed; n++) {
         const diag *why = &attempts[n].outcome;
         if (attempts[n].path && why->code != OK && why->code != ERR_UNSUPPORTED)

@@ -3,7 +3,6 @@
 
 #include "base/log.h"
 
-#include <assert.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -36,7 +35,8 @@ status read_device_names(const engine_options *options, device_names *names, dia
 static const char *name_for_all(const device_names *names) {
     for (uint32_t i = 0; i < names->count; i++) {
         if (is_rocm_name(names->items[i]) ||
-            strncasecmp(names->items[i], names->items[0], strcspn(names->items[0], "0123456789")))
+            strncasecmp(names->items[i], names->items[0], strcspn(names->items[0], "0123456789")) !=
+                0)
             return NULL;
     }
     return names->count > 0 ? names->items[0] : NULL;
@@ -83,9 +83,8 @@ static status find_gpu(const device_choices *devices, const char *name, device_b
     if (listed && !(failed & bit_of(devices, listed)))
         return OK;
     *found = find_stand_in(devices, name, listed, failed);
-    assert(*found || result != OK); /* Only what has a stand-in is passed over. */
     if (!*found)
-        return result;
+        return listed ? ERR_DEVICE : result; /* `d` still says how the listed one failed. */
     const char *why = listed ? "HIP does not work on it" : device_why_absent(name);
     log_warn("%s stands for %s (%s): %s", name, (*found)->name, (*found)->description,
              why ? why : "HIP has no such device");

@@ -10,7 +10,8 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from machines import GIB, MIB, RX_9060_XT, STRIX_HALO, STRIX_HALO_STOCK
+from harness import Command
+from machines import GIB, MIB, RX_9060_XT, STRIX_HALO, STRIX_HALO_STOCK, write
 from rocm import Rocm, with_card
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "scripts"))
@@ -152,6 +153,23 @@ def test_a_limit_that_makes_fitting_spill_is_named_too(rocm, plan):
     assert "to run all layers on ROCm0, raise the GTT limit from 63488 to" in spilled["log"]
     cured = plan(rocm.machine(rebooted(STRIX_HALO_STOCK, spilled["log"])), "-c", 8192)
     assert "warning" not in cured["log"]
+
+
+def test_vulkan_has_both_pools_up_to_the_ttm_limit(build_dir, tmp_path):
+    """No Vulkan driver here poses as an APU, so a test program gives its figures."""
+
+    def budget(machine):
+        program = Command(build_dir / "tests/vulkan_budget")
+        env = {"KEEL_HOST_ROOT": write(tmp_path, machine)}
+        lines = program(machine.cards[0].address, 112 * 1024, 80 * 1024, env=env).stdout.split("\n")
+        return int(lines[0]), int(lines[1]), lines[2]
+
+    machine = with_gttsize(STRIX_HALO_STOCK, 110)
+    free, dedicated, advice = budget(machine)
+    assert (free, dedicated) == ((2048 - 256) + (62 * 1024 - 32), 2048 - 256)
+    free, _, advice = budget(rebooted(machine, advice))
+    assert free >= 80 * 1024
+    assert advice == ""
 
 
 def loaded_mib(serve, rocm, machine, *flags, **emulator):

@@ -176,7 +176,7 @@ static allocation *allocation_at(const void *memory) {
 static int allocate(void **memory, size_t bytes, int card) {
     allocation *a = allocation_at(NULL);
     bool fits = card == PINNED || bytes <= MIN(bytes_left(), vendor_largest_block());
-    *memory = a && fits ? take_memory(bytes, card == PINNED) : NULL;
+    *memory = a && fits && bytes > 0 ? take_memory(bytes, card == PINNED) : NULL;
     if (!*memory)
         return GPU_OUT_OF_MEMORY;
     *a = (allocation){*memory, bytes, card, keel_emulator.is_dry};
