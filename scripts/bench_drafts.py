@@ -23,18 +23,19 @@ TOKENS = 256
 TIME_LIMIT = 3600
 
 PASSAGE = """\
-Anna kept the lighthouse on the north cape for eleven years. Every evening she climbed the ninety \
-steps, wiped the salt from the glass and lit the lamp before the fishing boats came home. In winter \
-the wind was so strong that Anna tied a rope between the house and the tower, and crossed the yard \
-on her knees. She wrote down the weather four times a day in a green book, together with the name \
-of each ship that passed. Once a month the mail boat brought flour, oil, candles and a bundle of \
-old newspapers, which Anna read slowly so that they would last. One night in March the clockwork \
-that turned the lens broke down. There was fog on the water, and a ferry with two hundred people \
-was due at midnight. Anna turned the lens by hand for nine hours, counting the seconds aloud so \
-that the flashes kept their rhythm. The ferry reached the harbour at dawn, and nobody on board \
-ever learned what had happened. When the light was finally given an electric motor, Anna moved to \
-the village, bought a small house with a red door, and planted potatoes. She still woke at dusk \
-each day to look at the cape, and she did not go to bed until she had seen the lamp come on."""
+Anna kept the lighthouse on the north cape for eleven years. Every evening she climbed the \
+ninety steps, wiped the salt from the glass and lit the lamp before the fishing boats came home. \
+In winter the wind was so strong that Anna tied a rope between the house and the tower, and \
+crossed the yard on her knees. She wrote down the weather four times a day in a green book, \
+together with the name of each ship that passed. Once a month the mail boat brought flour, oil, \
+candles and a bundle of old newspapers, which Anna read slowly so that they would last. One \
+night in March the clockwork that turned the lens broke down. There was fog on the water, and a \
+ferry with two hundred people was due at midnight. Anna turned the lens by hand for nine hours, \
+counting the seconds aloud so that the flashes kept their rhythm. The ferry reached the harbour \
+at dawn, and nobody on board ever learned what had happened. When the light was finally given an \
+electric motor, Anna moved to the village, bought a small house with a red door, and planted \
+potatoes. She still woke at dusk each day to look at the cape, and she did not go to bed until \
+she had seen the lamp come on."""
 
 # The model's first words are given, since a small one would otherwise talk about the task.
 EDIT = (

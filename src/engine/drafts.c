@@ -83,7 +83,8 @@ void drafts_deal(scheduler *s) {
         if (!may_draft(w))
             continue;
         slot *place = w->slot;
-        uint32_t share = (uint32_t)div_up(spare, takers--);
+        uint32_t share = (uint32_t)div_up(spare, MAX(takers, 1));
+        takers--;
         w->draft = choose_draft(s, place, cost, room_for_draft(s, w, MIN(most, share)));
         spare -= w->draft.length;
         cache_reserve(s->cache, place->cached, place->n_tokens + w->draft.length, s->step);

@@ -81,7 +81,9 @@ def model(tmp_path_factory):
 
 
 def metric(server, name):
-    return float(re.search(rf"^llamacpp:{re.escape(name)} (.*)", server.get("/metrics").text, re.M)[1])
+    return float(
+        re.search(rf"^llamacpp:{re.escape(name)} (.*)", server.get("/metrics").text, re.M)[1]
+    )
 
 
 def test_drafts_are_reported_as_llama_server_does(serve, model):
@@ -141,7 +143,9 @@ def test_samplers_grammars_and_stops_give_the_same_answers(serve, tmp_path, kind
 
 
 def test_drafts_back_off_when_they_miss(serve, model, tmp_path):
-    server = serve("-m", model, *SMALL, "-md", write_small_model("dense", tmp_path), "--spec-default")
+    server = serve(
+        "-m", model, *SMALL, "-md", write_small_model("dense", tmp_path), "--spec-default"
+    )
     timings = NATIVE.ask(server, n_predict=600, seed=1, ignore_eos=True, top_k=0)["timings"]
     assert 0 < timings["draft_n"] < 20
 

@@ -77,9 +77,8 @@ static void check_crowd(const tiny_spec *tiny, drafts_kind kind) {
     unsigned before = allocations;
     for (uint32_t i = 0; i < COUNT(x); i++) {
         prepare(&x[i], i % 3, 20 + 17 * i, 50);
-        x[i].request.sampling.biases =
-            kind >= ITSELF && i > 1 ? NULL : x[i].request.sampling.biases;
-        x[i].request.sampling.n_biases *= x[i].request.sampling.biases != NULL;
+        if (kind >= ITSELF && i > 1) /* A network knows nothing of them. */
+            x[i].request.sampling.n_biases = 0;
         exchange_submit(e, &x[i]);
     }
     uint32_t drafted = 0, accepted = 0;
@@ -278,7 +277,7 @@ static void drafted_tokens_have_the_models_own_distribution(void **state) {
                 continue;
             seen[event.chosen.token]++;
             for (uint32_t i = 0; i < event.n_top; i++)
-                expected[event.top[i].token] += exp(event.top[i].logprob);
+                expected[event.top[i].token] += expf(event.top[i].logprob);
         }
         job_release(x.job);
         assert_int_equal(event.timings.drafted, 1);
