@@ -13,6 +13,7 @@ import re
 import shlex
 import statistics
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -88,6 +89,12 @@ def measure(server: Server, case: Json, seed: int) -> Run:
     )
 
 
+def measure_pair(servers: list[Server], case: Json, seed: int, together: bool) -> tuple[Run, Run]:
+    with ThreadPoolExecutor(2 if together else 1) as pool:
+        plain, drafting = pool.map(lambda server: measure(server, case, seed), servers)
+    return plain, drafting
+
+
 def count_edits(text: str) -> int:
     """The places where an answer departs from the passage, but for its two ends."""
     changes = difflib.SequenceMatcher(None, PASSAGE.split(), text.split(), autojunk=False)
@@ -123,6 +130,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--keel", type=Path, default=build / "keel", help="default: in $KEEL_BUILD, or build")
     add("--drafts", default="--spec-default", help="as in --drafts='--spec-type draft-mtp'")
     add("--repetitions", type=int, default=5, help="each with its own seed (default: 5)")
+    add(
+        "--together", action="store_true", help="both at once: a busy machine then slows both alike"
+    )
     add("--show", action="store_true", help="print the answers to stderr")
     return parser.parse_args()
 
@@ -140,7 +150,7 @@ def main() -> None:
             print(f"| {headings.replace('|', ' | ')} |\n{'|---' * 9}|")
             for name, case in CASES.items():
                 pairs = [
-                    (measure(plain, case, seed), measure(drafting, case, seed))
+                    measure_pair([plain, drafting], case, seed, args.together)
                     for seed in range(args.repetitions)
                 ]
                 print(report(name, pairs), flush=True)
