@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 _Static_assert(MAX_RANKS <= PLAN_MAX_RANKS, "a plan has a place for every rank");
@@ -49,6 +50,7 @@ static status order_all(order_kind kind, diag *d) {
 
 static status deal_layers(engine *e, const device_choices *devices, diag *d) {
     uint32_t n = ranks_count(), ends[MAX_RANKS];
+    assert(n >= 2 && n <= MAX_RANKS);
     const figure_list *shares = &e->options.placement.rank_shares;
     if (shares->count > 0 && shares->count != n)
         return fail(d, ERR_INPUT, "--rank-split has %u shares for %u ranks; give one for each",

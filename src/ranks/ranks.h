@@ -20,8 +20,8 @@ MUST_USE status ranks_join(const char *build, stall_handler *handler, diag *d);
  * printed. NULL for none. Returns what is left for this rank to print. */
 MUST_USE status ranks_leave(const diag *failure, diag *d);
 
-/* `signalled` is set when this process is told to stop, and lasts as long as it does. */
-void ranks_heed(const atomic_bool *signalled);
+/* `flag` is set when this process is told to stop, and lasts as long as it does. */
+void ranks_heed(const atomic_bool *flag);
 
 uint32_t ranks_self(void);
 uint32_t ranks_count(void);

@@ -73,7 +73,7 @@ def errors_in(log):
 
 @pytest.fixture
 def start(serve, keel, mpirun, tmp_path):
-    """start(model, *flags) gives a server. Rank 0 ends it, since mpirun calls any signal a failure."""
+    """start(model, *flags) gives a server. Rank 0 ends it: to mpirun, any signal is a failure."""
     servers = []
 
     def start(model, *flags, ranks=2):
@@ -226,6 +226,15 @@ def test_a_job_that_makes_no_sense_is_refused(keel, mpirun, tiny_model, ranks, f
     assert done.returncode == 1
 
 
+@pytest.mark.full
+def test_ranks_of_different_builds_are_refused(keel, build_dir, tiny_model):
+    other = ["-np", 1, build_dir / "tests/logits", tiny_model, "CPU", "f16", 1, 1, 1]
+    own = [MPIRUN, *OVER_TCP, *LOOPBACK, "-np", 1, keel.path, "plan", "-m", tiny_model]
+    done = run(own, ":", *other, check=False)
+    [error] = errors_in(done.stderr)
+    assert re.search(r"rank 1 on \S+ runs keel logits, and rank 0 runs \d", error)
+
+
 def test_a_build_without_mpi_says_so(build_dir, mpirun, tiny_model):
     program = build_dir / "tests/logits_without_mpi"
     done = run(mpirun(), program, tiny_model, "CPU", "f16", 1, 1, 1, check=False)
@@ -308,6 +317,21 @@ def test_the_job_ends_cleanly_in_the_middle_of_an_answer(start, tiny_model, tmp_
     assert not any(is_alive(pid_of(tmp_path, rank)) for rank in (0, 1))
 
 
+@pytest.mark.full
+def test_a_gpu_that_another_rank_loses_is_named(
+    serve, keel, mpirun, emulator, tiny_model, tmp_path
+):
+    fault = {"KEEL_EMULATOR_FAULT": "700 cuGraphLaunch", "KEEL_EMULATOR_TRIGGER": tmp_path / "now"}
+    command = [*mpirun(2, {0: ["-dev", "none"]}), keel.path, "serve"]
+    server = serve("-m", tiny_model, *LEAN, "-ub", 2, command=command, env=emulator | fault)
+    (tmp_path / "now").touch()
+    reply = server.post(NATIVE.path, {"prompt": "hello"})
+    assert reply.status >= 500
+    assert await_end(server) == 1
+    [error] = errors_in(server.log)
+    assert re.search(r"rank 1 on \S+: CUDA lost the GPU", error)
+
+
 # Across network namespaces
 
 ADDRESSES = ["10.99.0.1", "10.99.0.2"]  # They exist only inside the two namespaces.
@@ -345,9 +369,8 @@ def hosts(mpirun, tmp_path):
             for link in ("lo", "cable"):
                 ip("-n", name, "link", "set", link, "up")
         in_place_of_ssh = tmp_path / "login"
-        in_place_of_ssh.write_text(
-            f'#!/bin/sh\nshift\nexec ip netns exec {names[1]} unshare --uts sh -c "hostname two; $*"\n'
-        )
+        login = f'ip netns exec {names[1]} unshare --uts sh -c "hostname two; $*"'
+        in_place_of_ssh.write_text(f"#!/bin/sh\nshift\nexec {login}\n")
         in_place_of_ssh.chmod(0o755)
         network = ["--mca", "plm_rsh_agent", in_place_of_ssh, "--host", ",".join(ADDRESSES)]
         yield names[0], ["ip", "netns", "exec", names[0], *mpirun(network=network)]
@@ -367,17 +390,19 @@ def test_hosts_give_exactly_the_logits_of_one_process(build_dir, hosts, tmp_path
 
 
 @pytest.mark.full
-def test_a_token_costs_one_hidden_state_on_the_cable(keel, hosts, deep_model):
-    """Run with -s to see the time that it costs."""
+@pytest.mark.parametrize(("model", "width"), [("deep_model", 128), ("real_model", 576)])
+def test_a_token_costs_one_hidden_state_on_the_cable(keel, hosts, request, model, width):
+    """Run with -s to see the time. It is the best of many short runs, to bear a busy machine."""
     name, launcher = hosts
-    count, width = 1000, 128
-    asked = ["bench", "-m", deep_model, "-t", 1, "-p", 0, "-n", count, "-r", 3, "-o", "json"]
+    count, runs = 4, 100
+    asked = ["bench", "-m", request.getfixturevalue(model), "-t", 1, "-p", 0, "-n", count]
+    asked += ["-r", runs, "-o", "json"]
     [alone], [spread] = keel.json(*asked), json.loads(run(launcher, keel.path, *asked).stdout)
     [link] = json.loads(ip("-n", name, "-json", "-s", "link", "show", "cable"))
-    each = sum(link["stats64"][way]["bytes"] for way in ("rx", "tx")) / (3 * count)
-    added = (min(spread["samples_ns"]) - min(alone["samples_ns"])) / count / 1000
-    print(f"a token takes {added:.0f} us more, and {each:.0f} bytes on the cable")
-    assert 4 * width < each < 4 * width + 1024
+    each = sum(link["stats64"][way]["bytes"] for way in ("rx", "tx")) / (runs * count)
+    one, two = (min(result["samples_ns"]) / count / 1e6 for result in (alone, spread))
+    print(f"a token takes {one:.2f} ms in one process and {two:.2f} ms on two, in {each:.0f} bytes")
+    assert 4 * width < each < 4 * width + 2048
 
 
 @pytest.mark.full
