@@ -3,11 +3,17 @@ a server on which it is."""
 
 import shutil
 
+import pytest
 from accuracy import RECORDED
 from api import ok
 from prompts import ask, assert_alike, changed, tokens
 from small_models import LEAN, write_small_model
-from test_slots import ANSWER, act
+from test_slots import ANSWER, VERSION_1, act
+
+ONE_OF_VERSION_1 = [
+    VERSION_1[0],
+    *(pytest.param(*v, marks=pytest.mark.full) for v in VERSION_1[1:]),
+]
 
 
 def check_version_1_slot(start, folder, kind, keys, values):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from accuracy import check, keel_logits, largest_error, mean_kl
 from families import family, recording
-from spreading import check_snapshots_and_tier, check_version_1_slot
+from spreading import ONE_OF_VERSION_1, check_snapshots_and_tier, check_version_1_slot
 from test_gpu import continuation, gpu_used_bytes
 from test_slots import VERSION_1
 from test_spilling import KERNEL_KL, LOGIT_ERROR, POSITIONS, PROMPT, emulator, files  # noqa: F401
@@ -94,13 +94,9 @@ def test_two_cards_give_exactly_the_logits_of_one(files, logits, two_cards, name
     assert np.array_equal(one, logits(files(name), devices, two_cards, f"-ts 1,2 {flags}"))
 
 
-@pytest.mark.slow
+@pytest.mark.full
 @pytest.mark.parametrize(
-    ("name", "devices"),
-    [
-        ("qwen3moe", "Vulkan0,CUDA0"),
-        pytest.param("qwen35", "CUDA0,Vulkan0", marks=pytest.mark.full),
-    ],
+    ("name", "devices"), [("qwen3moe", "Vulkan0,CUDA0"), ("qwen35", "CUDA0,Vulkan0")]
 )
 def test_cards_of_two_kinds_give_the_same_logits(files, logits, mixed, name, devices):
     whole, split = logits(files(name), "CPU", {}), logits(files(name), devices, mixed, "-ts 1,2")
@@ -114,7 +110,7 @@ def split_server(serve, devices, env, model, *flags):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind", "keys", "values"), VERSION_1)
+@pytest.mark.parametrize(("kind", "keys", "values"), ONE_OF_VERSION_1)
 def test_a_slot_of_version_1_opens_on_a_split(serve, mixed, tmp_path, kind, keys, values):
     start = functools.partial(split_server, serve, "CUDA1,Vulkan0", mixed)
     check_version_1_slot(lambda *args: start(*args, "-ub", 16), tmp_path, kind, keys, values)

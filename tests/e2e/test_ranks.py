@@ -20,9 +20,8 @@ from families import family, recording
 from gguf import GGUFReader
 from harness import Command, environment
 from small_models import LEAN
-from spreading import check_snapshots_and_tier, check_version_1_slot
+from spreading import ONE_OF_VERSION_1, check_snapshots_and_tier, check_version_1_slot
 from test_gpu import continuation
-from test_slots import VERSION_1
 from test_spilling import emulator  # noqa: F401
 from tiny import write_tiny_model
 
@@ -144,6 +143,7 @@ def spoiled_copy(model, path, tensor):
     return path
 
 
+@pytest.mark.full
 def test_each_rank_reads_its_layers_from_its_own_file(keel, mpirun, deep_model, tmp_path):
     others = {0: "blk.0.attn_q.weight", 1: "blk.5.attn_q.weight"}
     files = {r: ["-m", spoiled_copy(deep_model, tmp_path / f"{r}.gguf", others[r])] for r in others}
@@ -153,7 +153,7 @@ def test_each_rank_reads_its_layers_from_its_own_file(keel, mpirun, deep_model, 
     assert keel(*asked, *files[0], check=False).stdout != expected
 
 
-@pytest.mark.parametrize(("kind", "keys", "values"), VERSION_1)
+@pytest.mark.parametrize(("kind", "keys", "values"), ONE_OF_VERSION_1)
 def test_a_slot_of_version_1_opens_on_ranks(start, tmp_path, kind, keys, values):
     check_version_1_slot(start, tmp_path, kind, keys, values)
 
