@@ -6,8 +6,9 @@
 #define TEST_BYTES GIB /* several times the largest cache */
 #define TASK_BYTES (2 * MIB)
 #define LINE_BYTES 64u
-#define STREAMS 4u /* a core's prefetcher keeps more lines on their way for several than for one   \
-                    */
+#define STREAMS                                                                                    \
+    4u /* a core's prefetcher keeps more lines on their way for several than for one               \
+        */
 #define TRIES 3
 
 /* Long enough to hide how late a sleeping thread wakes. */
@@ -17,6 +18,7 @@ typedef struct {
     device *device;
     uint64_t bytes;
     pool *readers; /* NULL on a GPU */
+    void *memory;  /* for them */
 } probe;
 
 static void read_lines(void *context, uint32_t task, uint32_t thread) {
@@ -30,15 +32,14 @@ static void read_lines(void *context, uint32_t task, uint32_t thread) {
 
 /* Moves the block's bytes once. */
 static status queue_pass(const probe *p, diag *d) {
-    const backend *b = p->device->info.backend;
-    address start = {0, 0}, middle = {0, p->bytes / 2};
     if (p->readers) {
         uint32_t tasks = (uint32_t)(p->bytes / TASK_BYTES);
-        pool_run(p->readers, tasks, read_lines, b->locate(p->device, start));
+        pool_run(p->readers, tasks, read_lines, p->memory);
         return OK;
     }
+    address start = {0, 0}, middle = {0, p->bytes / 2};
     watch outer = device_watch(p->device);
-    status result = b->copy(p->device, middle, start, p->bytes / 2, d);
+    status result = p->device->info.backend->copy(p->device, middle, start, p->bytes / 2, d);
     watch_end(outer);
     return result;
 }
@@ -72,8 +73,10 @@ static status measure(probe *p, double *bytes_per_second, diag *d) {
         return fail(d, ERR_MEMORY, "%s has no memory free to measure; free some", info->name);
     TRY(device_take(p->device, p->bytes, d));
     TRY(device_wait(p->device, d));
-    if (info->is_host && info->backend->locate)
+    if (info->is_host && info->backend->locate) {
+        p->memory = info->backend->locate(p->device, (address){0, 0});
         TRY(pool_create(MIN(MAX(info->units, 1), POOL_MAX_THREADS), &p->readers, d));
+    }
     return time_passes(p, bytes_per_second, d);
 }
 

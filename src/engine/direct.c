@@ -2,6 +2,7 @@
 #include "engine/core.h"
 
 #include <assert.h>
+#include <math.h>
 
 static status check_tokens(const engine *e, const cached_sequence *to, const token_id *tokens,
                            uint32_t n, diag *d) {
@@ -64,6 +65,23 @@ status engine_feed(engine *e, uint32_t slot_index, token_list tokens, token_id *
     return OK;
 }
 
+/* Logits can be wider than the vocabulary, and the padding may lead. */
+static token_id best_leader(const engine *e, const row_leaders *leaders) {
+    uint32_t n_tokens = tokenizer_describe(e->tokenizer)->n_tokens;
+    leader best = first_leader(leaders);
+    if (best.token < n_tokens)
+        return (token_id)best.token;
+    best = (leader){-INFINITY, 0};
+    for (uint32_t rank = 0; rank < LEADER_RANKS; rank++) {
+        for (uint32_t column = 0; column < LEADER_COLUMNS; column++) {
+            leader next = leaders->ranks[rank][column];
+            if (next.token < n_tokens && next.logit > best.logit)
+                best = next;
+        }
+    }
+    return (token_id)best.token;
+}
+
 /* Runs a step, and gives the best token of each output. */
 static status run_for_best(engine *e, const step *s, token_id *best, diag *d) {
     if (!pipeline_finds_leaders(&e->pipeline, s)) {
@@ -74,10 +92,8 @@ static status run_for_best(engine *e, const step *s, token_id *best, diag *d) {
     }
     TRY(pipeline_queue(&e->pipeline, s, d));
     TRY(pipeline_read_leaders(&e->pipeline, s, e->host.leaders, d));
-    for (uint32_t i = 0; i < s->n_outputs; i++) {
-        uint32_t token = first_leader(&e->host.leaders[i]).token;
-        best[i] = token < tokenizer_describe(e->tokenizer)->n_tokens ? (token_id)token : 0;
-    }
+    for (uint32_t i = 0; i < s->n_outputs; i++)
+        best[i] = best_leader(e, &e->host.leaders[i]);
     return OK;
 }
 
