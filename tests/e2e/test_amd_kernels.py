@@ -110,7 +110,7 @@ def tinygrad(tmp_path_factory):
     """The environment in which the test libamdhip64 runs machine code."""
     folder = os.environ.get("KEEL_TINYGRAD")
     if not folder:
-        pytest.skip("set KEEL_TINYGRAD to a checkout of tinygrad; docs/gpu.md has the commit")
+        pytest.skip("set KEEL_TINYGRAD to a checkout of tinygrad; see docs/amd-kernels.md")
     assert (Path(folder) / "test/mockgpu/amd/emu.py").exists(), f"{folder} has no emulator"
     python = Path(*sysconfig.get_config_vars("LIBDIR", "INSTSONAME"))
     if not python.exists():
@@ -125,7 +125,7 @@ def tinygrad(tmp_path_factory):
     }
 
 
-# Every kernel, and every way of decoding weights and caches.
+# These reach every kernel, with a few types of weights and caches.
 MACHINE_CHECKS = [
     *(
         "gather",

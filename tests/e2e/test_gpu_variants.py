@@ -89,7 +89,7 @@ def test_a_damaged_choice_is_timed_anew(start, rocm):
     start(*LARGE)
     (path,) = kept_files(rocm)
     for damaged in ["", FEW_BLOCKS[:30], FEW_BLOCKS[:-1] + "2", re.sub("[a-z]", "x", FEW_BLOCKS)]:
-        path.write_text(damaged)
+        path.write_text(damaged + "\n")
         assert TIMED in start(*LARGE).stderr
         assert path.read_text() == FEW_BLOCKS + "\n"
 

@@ -43,6 +43,7 @@ static void run(const char *source) {
 }
 
 static void start_python(const char *library) {
+    /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the test names it */
     void *python = dlopen(library, RTLD_NOW | RTLD_GLOBAL);
     void (*initialise)(int signal_handlers);
     find(python, "Py_InitializeEx", (void *)&initialise);

@@ -1,4 +1,4 @@
-/* amd_machine.h: hands launches to amd_machine.py, which runs the code object's machine
+/* amd_machine.h: hands launches to tests/e2e/amd_machine.py, which runs the code object's machine
  * code under tinygrad's emulator. Kernels follow pointers, so Python has to run in this process.
  *
  * KEEL_EMULATOR_PYTHON names Python's shared library, and PYTHONPATH has the script and tinygrad.

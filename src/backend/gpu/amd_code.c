@@ -4,10 +4,12 @@
 #include <stdio.h>
 #include <string.h>
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): these are declarators */
 #define DECLARE(symbol, target)                                                                    \
     extern const unsigned char symbol[];                                                           \
     extern const size_t symbol##_size;
-AMD_TARGETS(DECLARE) /* NOLINT(bugprone-macro-parentheses): these are declarators */
+/* NOLINTEND(bugprone-macro-parentheses) */
+AMD_TARGETS(DECLARE)
 
 typedef struct {
     const char *target;

@@ -48,14 +48,18 @@ static bool load(const char *path, uint8_t variants[N_CHOICES]) {
         return false;
     bool has_line = fgets(text, sizeof text, file) != NULL;
     fclose(file);
-    text[has_line ? strcspn(text, "\n") : 0] = '\0';
+    char *end = has_line ? strchr(text, '\n') : NULL;
+    if (!end)
+        return false;
+    *end = '\0';
 
     uint8_t found[N_CHOICES];
     const char *at = text;
     for (size_t c = 0; c < N_CHOICES; c++) {
         at = strchr(at, '=');
-        if (!at++ || *at < '0' || *at >= '0' + choices[c].count)
+        if (!at || at[1] < '0' || at[1] >= '0' + choices[c].count)
             return false;
+        at++;
         found[c] = variants[c] ? variants[c] : (uint8_t)(*at - '0');
     }
     describe(found, expected);
