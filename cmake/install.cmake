@@ -29,6 +29,7 @@ install(FILES ${manual}/_keel DESTINATION share/zsh/site-functions)
 install(FILES ${manual}/keel.fish DESTINATION share/fish/vendor_completions.d)
 install(FILES README.md DESTINATION share/doc/keel)
 install(DIRECTORY docs DESTINATION share/doc/keel)
+install(FILES packaging/nginx-replicas.conf DESTINATION share/doc/keel/packaging)
 
 # The tarball's program: the same objects, with every library but libc linked in and hidden. Shared
 # copies beside it would be loaded for the GPU's driver too, in place of the system's.

@@ -31,9 +31,13 @@ def expect(playwright):
     return playwright.expect
 
 
+def chromium_path():
+    return shutil.which("chromium") or shutil.which("chromium-browser")
+
+
 @pytest.fixture(scope="module")
 def browser(playwright):
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    path = chromium_path()
     if not path:
         pytest.skip("Chromium is not installed; scripts/setup.sh full installs it")
     with playwright.sync_playwright() as driver, driver.chromium.launch(executable_path=path) as it:
@@ -232,3 +236,16 @@ def test_markdown(visit, server):
     whole = "\n".join(MARKDOWN)
     loops = [unit * 20_000 for unit in ("> ", "1. ", "*a ", "[", "`", "[a](", "|", "- ", "*")]
     assert all(page.evaluate(RENDER, [whole[:end] for end in range(1, len(whole))] + loops))
+
+
+def test_a_real_browser_reads_nothing_under_a_rebound_name(browser, serve, tiny_model):
+    server = serve("-m", tiny_model, "-t", 1, "--cors-origins", "http://listed.example")
+    disguise = {"User-Agent": "node", "Accept-Language": "", "X-Forwarded-For": "192.0.2.1"}
+    disguise |= {"Sec-Fetch-Mode": "cors", "Referer": "http://listed.example/"}
+    read = "async headers => (await fetch('/props', {headers})).status"
+    flags = ["--host-resolver-rules=MAP * 127.0.0.1", "--no-proxy-server"]
+    with browser.browser_type.launch(executable_path=chromium_path(), args=flags) as rebound:
+        page = rebound.new_page()
+        for name, status in [("site.example", 403), ("listed.example", 200), ("keel", 200)]:
+            page.goto(f"http://{name}:{server.port}/health")
+            assert [page.evaluate(read, headers) for headers in ({}, disguise)] == [status] * 2

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import select
 import shutil
 import signal
 import subprocess
@@ -169,7 +170,13 @@ def test_replicas_may_be_full_killed_or_stopped(serve, model, tmp_path):
 
         with endless(front, topic) as (response, place):
             assert place == lost
-            replicas[lost].stop(signal.SIGKILL, expect=-9)
+            replicas[lost].process.send_signal(signal.SIGSTOP)
+            with contextlib.closing(front.connect(PATIENCE)) as unanswered:
+                body = {"messages": turns(topic, 1), "max_tokens": 1}
+                unanswered.request("POST", CHAT.path, json.dumps(body))
+                assert not select.select([unanswered.sock], [], [], 0.2)[0]
+                replicas[lost].stop(signal.SIGKILL, expect=-9)
+                assert ok(Reply.read(unanswered.getresponse()))["model"] != lost
             with pytest.raises(http.client.IncompleteRead):
                 response.read()
         after = homes(front)
