@@ -17,7 +17,7 @@ FORMATTED = $(shell find src tests -name '*.[ch]' -o -name '*.comp' -o -name '*.
 TEST_JOBS ?= $(shell [ $(JOBS) -lt 4 ] && echo $(JOBS) || echo 4)
 RUN_TESTS = .venv/bin/python scripts/run_tests.py --jobs $(TEST_JOBS)
 THREADED_PROGRAMS = test_pool test_scheduler test_reuse test_server_budget
-THREADED_TESTS = server_crowd server_limits server_stop router
+THREADED_TESTS = server_crowd server_connections server_stop router
 
 comma = ,
 CROSS_OPTIONS = --toolchain cmake/aarch64.cmake -DKEEL_TESTS=ON -DKEEL_AMD_CHIPS=
@@ -54,6 +54,8 @@ sanitize:
 	$(RUN_TESTS) build-asan -m 'not full and not slow' $(SANITIZED_TESTS)
 
 # Only what runs several threads at once is built. setarch keeps the sanitizer's addresses free.
+# A server that stops in the middle of a step joins no thread, on purpose.
+races: export TSAN_OPTIONS = report_thread_leaks=0 atexit_sleep_ms=0
 races:
 	@scripts/setup.sh test
 	$(call configure,build-tsan,-DKEEL_TESTS=ON -DKEEL_GPU=OFF -DKEEL_GLSLC= -DKEEL_SANITIZE=thread)

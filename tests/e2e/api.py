@@ -110,6 +110,11 @@ def saying(path, text):
     return {"input" if path == RESPONSES else "prompt": text}
 
 
+def question(path):
+    """The shortest, for a model that may be behind a router as "m"."""
+    return saying(path, "hi") | {"model": "m", "max_tokens": 1}
+
+
 def refusal_at(path, reply, status):
     """As `refusal`, for any of PATHS."""
     if path != ANTHROPIC:

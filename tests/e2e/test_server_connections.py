@@ -1,0 +1,70 @@
+"""Clients that are too slow get 408, and those that are too many get 503."""
+
+import contextlib
+import json
+import select
+import socket
+import time
+
+import pytest
+from api import CHAT, ENDLESS, PATHS, ok, question, refusal, refusal_at
+from harness import Reply
+from routing import PATIENCE
+from tiny import write_tiny_model
+
+
+@pytest.fixture
+def dial():
+    """dial(server, bytes) gives a socket that has sent them. It closes after the test."""
+    with contextlib.ExitStack() as stack:
+
+        def dial(server, start):
+            client = socket.create_connection((server.host, server.port), PATIENCE)
+            client.sendall(start)
+            return stack.enter_context(client)
+
+        yield dial
+
+
+def head(path, length):
+    return f"POST {path} HTTP/1.1\r\nHost: a\r\nContent-Length: {length}\r\n\r\n".encode()
+
+
+def test_a_request_that_stalls_gets_408(serve_both_ways, tiny_model, dial):
+    server = serve_both_ways(tiny_model, "-t", 1, "--timeout", 1)
+    bodies = {path: dial(server, head(path, 100_000) + b" " * 20_000) for path in PATHS}
+    headers = dial(server, b"GET /health HTTP/1.1\r\nHost: a\r\nAcce")
+    idle = [dial(server, start) for start in (b"", b"GET /hea")]
+    for path, client in bodies.items():
+        assert "too slowly" in refusal_at(path, Reply.receive(client), 408)
+    refusal(Reply.receive(headers), 408)
+    assert [client.recv(1) for client in idle] == [b"", b""]
+    ok(server.post(CHAT.path, question(CHAT.path)))
+
+
+def test_a_trickle_gets_408_and_a_slow_line_does_not(serve, tiny_model, dial):
+    server = serve("-m", tiny_model, "-t", 1, "--timeout", 2)
+    trickle = dial(server, head("/tokenize", 100_000))
+    line = dial(server, head("/tokenize", 2_000_000) + b"{}")
+    left = 2_000_000 - 2
+    while not select.select([trickle], [], [], 0.1)[0]:
+        trickle.sendall(b" ")
+        left -= line.send(b" " * 4096)
+    refusal(Reply.receive(trickle), 408)
+    for _ in range(5):
+        time.sleep(0.1)
+        left -= line.send(b" " * 4096)
+    line.sendall(b" " * left)
+    assert ok(Reply.receive(line)) == {"tokens": []}
+
+
+def test_every_connection_of_a_flood_is_answered(serve_both_ways, tmp_path_factory, dial):
+    model = write_tiny_model(tmp_path_factory.mktemp("long") / "long.gguf", context=65536)
+    server = serve_both_ways(model, "-t", 1, "-np", 1, "--max-connections", 8)
+    body = json.dumps(question(CHAT.path) | ENDLESS | {"max_tokens": -1, "stream": True}).encode()
+    for _ in range(7):
+        assert dial(server, head(CHAT.path, len(body)) + body).recv(12) == b"HTTP/1.1 200"
+    flood = [(path, dial(server, head(path, len(body)) + body)) for path in PATHS * 12]
+    for path, client in flood:
+        assert "busy" in refusal_at(path, Reply.receive(client), 503)
+    assert ok(server.get("/health")) == {"status": "ok"}
