@@ -52,7 +52,8 @@ void schema_refuse_all(schema_compiler *s, const demands *all, const char *const
 }
 
 bool schema_step(schema_compiler *s) {
-    bool is_spent = ++s->steps > MAX_STEPS || s->json.steps + s->steps > MAX_STEPS_IN_ALL;
+    s->steps++;
+    bool is_spent = s->steps > MAX_STEPS || s->json.steps + s->steps > MAX_STEPS_IN_ALL;
     if (is_spent)
         schema_refuse(s, s->document, NULL, "it has too many parts, or combinations of them");
     return !is_spent && s->status == OK && !s->b->failed;
