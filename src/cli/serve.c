@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 /* Requests are ended within a second. What may take longer is a step, which nobody waits for. */
-#define STOP_MS 1500
+#define STOP_MS 1200
 /* Taking a large model's memory cannot be cancelled, and no request is waiting to be ended. */
 #define LOADING_STOP_MS 800
 #define WATCH_INTERVAL (200 * MILLISECOND)

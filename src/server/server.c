@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #define OTHER_FILES 64 /* the model's, the drivers' and the log */
-#define DRAIN_TIME SECOND
+#define DRAIN_TIME (800 * MILLISECOND)
 
 struct server {
     service service;

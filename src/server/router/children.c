@@ -8,7 +8,7 @@
 
 #define TEND_MS 200
 #define DYING_MS 5 /* once its log has closed, a process is about to end */
-#define LAST_PATIENCE (1100 * MILLISECOND)
+#define LAST_PATIENCE (900 * MILLISECOND)
 
 status children_start(children *all, const process_setup *setup, child **started, diag *d) {
     child *c = all->items;

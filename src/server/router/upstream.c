@@ -12,7 +12,7 @@
 #define SOCKET_TYPE (SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK)
 
 /* When the router stops, a child has so long to end its replies in their own dialects. */
-#define FAREWELL_TIME (700 * MILLISECOND)
+#define FAREWELL_TIME (600 * MILLISECOND)
 
 status upstream_listen(upstream_address *address, int *listening, diag *d) {
     *address = (upstream_address){.name.sun_family = AF_UNIX, .length = sizeof address->name};
