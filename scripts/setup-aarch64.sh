@@ -15,7 +15,7 @@ get_libraries() (
     apt-get "$@" update || return 1
     apt-get "$@" install --download-only --no-install-recommends libjansson-dev libpcre2-dev \
         libutf8proc-dev libmicrohttpd-dev libcurl4-openssl-dev libedit-dev zlib1g-dev \
-        libcmocka-dev libvulkan-dev >/dev/null || return 1
+        nettle-dev libcmocka-dev libvulkan-dev >/dev/null || return 1
     for package in "$work"/archives/*.deb; do
         dpkg -x "$package" "$work/root" || return 1
     done
