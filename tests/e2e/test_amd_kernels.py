@@ -125,26 +125,8 @@ def tinygrad(tmp_path_factory):
     }
 
 
-# These reach every kernel, with a few types of weights and caches.
-MACHINE_CHECKS = [
-    *(
-        "gather",
-        "gate",
-        "leaders",
-        "embed_q6_k",
-        "head_project_q5_0",
-        "experts_mxfp4",
-        "expert_routing",
-    ),
-    *("project_f32", "project_bf16", "project_q8_0", "project_q4_k", "project_iq2_xs"),
-    *("delta_rule", "mamba2", "attention_f16", "attention_q4_0", "attention_pairs_q8_0"),
-    *("attention_variants_f16", "attention_variants_iq4_nl"),
-]
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("chip", ["gfx1101", "gfx1151", "gfx1200", "gfx906"])
 def test_machine_code_matches_the_reference(rocm, tinygrad, chip):
-    checks = [] if os.environ.get("KEEL_TINYGRAD_ALL") else MACHINE_CHECKS
     unused = {"mark", "matmul_thin"} if chip == "gfx906" else {"mark"}  # which reads a clock
-    assert check_ops(rocm, chip, checks, tinygrad) == set(code_object(rocm, chip).kernels) - unused
+    assert check_ops(rocm, chip, [], tinygrad) == set(code_object(rocm, chip).kernels) - unused
