@@ -2,7 +2,7 @@
 
 _Static_assert(MAX_EXPERTS <= MOST_MATRICES, "only heads can be too many");
 
-/* Halves take more room than bytes do, and no product needs both. */
+/* Halves take more room than bytes do, and no product needs both. Their rows may be paired. */
 product_scratch lay_out_product(uint64_t inputs, uint32_t width, uint64_t pairs,
                                 uint32_t matrices) {
     region r = {.align = DEVICE_ALIGN};
@@ -10,8 +10,8 @@ product_scratch lay_out_product(uint64_t inputs, uint32_t width, uint64_t pairs,
     s.sorted = region_take(&r, pairs * sizeof(uint32_t));
     s.runs = region_take(&r, (uint64_t)most_runs(pairs, matrices, SHORTEST_RUN) * RUN_BYTES);
     s.scales = region_take(&r, inputs * sizeof(float));
-    s.converted =
-        region_take(&r, sat_mul(inputs, round_up(width, HALVES_ALIGN) * sizeof(uint16_t)));
+    s.converted = region_take(
+        &r, sat_mul(round_up(inputs, 2), round_up(width, HALVES_ALIGN) * sizeof(uint16_t)));
     s.bytes = r.used;
     return s;
 }

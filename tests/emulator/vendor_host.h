@@ -21,6 +21,7 @@
 #define shared_pointer(type, array) ((type *)(array))
 #define MATVEC_PASSES 4u
 #define NO_UNROLL
+#define ROOMY_KERNELS
 
 INLINE uint32_t thread_index(void) {
     return emulated_self.thread;

@@ -26,7 +26,7 @@
 #define DECLARE(name) extern const unsigned char ptx_##name[];
 GPU_MODULES(DECLARE)
 
-static gpu_driver cuda = {.name = "CUDA", .replays = true};
+static gpu_driver cuda = {.name = "CUDA", .replays = true, .roomy_kernels = true};
 static diag load_error;
 
 static bool home_is_writable(void) {

@@ -97,6 +97,7 @@ enum {
 typedef struct {
     const char *name;   /* for messages */
     bool replays;       /* small steps are recorded, instead of launched plainly */
+    bool roomy_kernels; /* its kernels have ROOMY_KERNELS (kernels/lanes.h) */
     bool vague_streams; /* it calls every failure to create a stream "out of memory" */
     /* NOLINTBEGIN(bugprone-macro-parentheses): these are declarators */
 #define DECLARE(field, symbol, parameters) int(*field) parameters;

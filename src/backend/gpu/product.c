@@ -15,6 +15,10 @@ _Static_assert(HALVES_ALIGN == HALVES_PAD, "likewise");
 /* Above this many pairs for each matrix, square tiles are faster than thin ones. */
 #define MAX_THIN_PAIRS (3 * THIN_TOKENS)
 
+/* Wide tiles fit their runs to the GPU, which gains nothing from this many blocks a unit on. */
+#define MANY_LARGE_BLOCKS 6
+#define DECODING_TOKENS 48 /* their decoding of weights takes as long as multiplying this many */
+
 typedef enum { PATH_BYTES, PATH_FLOAT, PATH_FLOAT_TILES, PATH_TILES, N_PATHS } path;
 
 typedef struct {
@@ -72,7 +76,8 @@ typedef struct {
 
 static const matvec_kernel one_input = {KERNEL_matvec, MATVEC_THREADS, 1, 4 * GROUP};
 static const matvec_kernel batch_inputs = {KERNEL_matvec_batch, MATVEC_BATCH_THREADS, 2, 2 * GROUP};
-static const matvec_kernel float_weights = {KERNEL_matvec_float, MATVEC_BATCH_THREADS, 4, 8};
+static const matvec_kernel float_weights = {KERNEL_matvec_float, MATVEC_BATCH_THREADS, 2,
+                                            8 * FLOAT_PASSES};
 
 static uint32_t bits_of(uint32_t power_of_two) {
     return (uint32_t)__builtin_ctz(power_of_two);
@@ -102,7 +107,7 @@ static status launch_matvec(const product_job *job, const matvec_kernel *k, grid
     uint32_t blocks = units_of(job) * k->blocks_per_unit << gpu->variants[choice];
     passes.x = a->blocks = MIN(MAX(blocks / (passes.y * passes.z), 1), a->n_tasks);
     a->task_bits = bits_of(choose_task_lanes(a, k));
-    bool few_tasks = a->n_tasks <= blocks && job->pairs <= MAX_FLOAT_TOKENS;
+    bool few_tasks = (uint64_t)a->n_tasks * job->pairs <= 2 * (uint64_t)blocks;
     if (k->id == KERNEL_matvec_float && few_tasks && a->width > WARP * k->lane_values) {
         passes.x = a->blocks = a->n_tasks;
         a->task_bits = bits_of(k->threads);
@@ -133,53 +138,89 @@ static status launch_float_tiles(const product_job *job, project_args *a, diag *
 }
 
 /* Warps share a task until there are enough to fill the GPU, or too few groups for each. */
-static uint32_t choose_thin_threads(const product_job *job, uint64_t tasks) {
-    uint64_t room = (uint64_t)units_of(job) * 2 * MATMUL_THREADS;
+static uint32_t choose_thin_threads(const product_job *job, uint64_t tasks, uint32_t per_unit) {
+    uint64_t room = (uint64_t)units_of(job) * per_unit * MATMUL_THREADS;
     uint32_t threads = WARP;
     while (threads < MATMUL_THREADS && tasks * threads * 2 <= room && threads * 8 <= job->width)
         threads *= 2;
     return threads;
 }
 
+static status launch_thin(const product_job *job, project_args *a, uint32_t runs, diag *d) {
+    gpu_device *gpu = job->launcher->gpu;
+    uint64_t tasks = (uint64_t)runs * a->n_tasks;
+    bool alone = gpu->driver->roomy_kernels && tasks <= 2 * (uint64_t)units_of(job);
+    uint32_t threads = choose_thin_threads(job, tasks, alone ? 1 : 2);
+    a->task_bits = bits_of(threads);
+    grid blocks = {runs, (uint32_t)div_up(a->n_tasks, MATMUL_THREADS / threads), 1};
+    return gpu_launch(gpu, alone ? KERNEL_matmul_thin_alone : KERNEL_matmul_thin, blocks, a, d);
+}
+
+/* Two blocks share a unit, and all take turns. A stack's runs are as long as they can be. */
+static uint32_t choose_wide_run(const product_job *job, uint32_t tasks) {
+    uint32_t best = MATMUL_LARGE;
+    uint64_t cheapest = UINT64_MAX;
+    for (uint32_t run = MATMUL_LARGE; run >= MATMUL_SMALL && !job->stacked; run -= WIDE_STEP) {
+        uint64_t turns = div_up(div_up(job->pairs, run) * tasks, 2 * (uint64_t)units_of(job));
+        if (turns * (run + DECODING_TOKENS) < cheapest) {
+            cheapest = turns * (run + DECODING_TOKENS);
+            best = run;
+        }
+    }
+    return best;
+}
+
+typedef struct {
+    kernel_id kernel;
+    uint32_t run_length, task_rows;
+} tiling;
+
 /* Large blocks do more for each byte that they load, but must not leave much of the GPU idle. */
-static uint32_t choose_side(const product_job *job, project_args *a) {
-    if (has_thin_tiles(job) && job->pairs / job->product->matrices <= MAX_THIN_PAIRS)
-        return THIN_TOKENS;
-    if (job->launcher->gpu->variants[CHOICE_SMALL_TILES])
-        return MATMUL_SMALL;
+static tiling choose_tiling(const product_job *job, project_args *a) {
+    const gpu_device *gpu = job->launcher->gpu;
+    uint32_t tokens = job->pairs / job->product->matrices;
+    if (has_thin_tiles(job) && tokens <= MAX_THIN_PAIRS)
+        return (tiling){KERNEL_matmul_thin, THIN_TOKENS, THIN_ROWS};
     cut_tasks(a, MATMUL_LARGE);
-    bool enough_tokens = job->pairs / job->product->matrices > MATMUL_SMALL;
-    bool enough_blocks = div_up(job->pairs, MATMUL_LARGE) * a->n_tasks >= units_of(job) * 3 / 4;
-    return enough_tokens && enough_blocks ? MATMUL_LARGE : MATMUL_SMALL;
+    uint64_t large_blocks = div_up(job->pairs, MATMUL_LARGE) * a->n_tasks, units = units_of(job);
+    if (gpu->driver->roomy_kernels && (job->stacked || large_blocks < MANY_LARGE_BLOCKS * units)) {
+        uint32_t run = choose_wide_run(job, a->n_tasks);
+        if (job->stacked || div_up(job->pairs, run) * a->n_tasks >= units)
+            return (tiling){KERNEL_matmul_wide, run, MATMUL_LARGE};
+    }
+    if (tokens > MATMUL_SMALL && large_blocks >= units * 3 / 4 &&
+        !gpu->variants[CHOICE_SMALL_TILES])
+        return (tiling){KERNEL_matmul_large, MATMUL_LARGE, MATMUL_LARGE};
+    return (tiling){KERNEL_matmul_small, MATMUL_SMALL, MATMUL_SMALL};
+}
+
+static status launch_grouping(const product_job *job, project_args *a, uint32_t n_runs, diag *d) {
+    grouping_args grouping = {.pairs = a->pairs,
+                              .sorted = as_argument(job->scratch + job->at.sorted),
+                              .runs = as_argument(job->scratch + job->at.runs),
+                              .matrices = job->product->matrices,
+                              .n_runs = n_runs,
+                              .run_length = a->run_length};
+    a->sorted = grouping.sorted;
+    a->runs = grouping.runs;
+    return gpu_launch(job->launcher->gpu, KERNEL_group_pairs, (grid){1, 1, 1}, &grouping, d);
 }
 
 static status launch_tiles(const product_job *job, project_args *a, diag *d) {
     gpu_device *gpu = job->launcher->gpu;
-    uint32_t side = choose_side(job, a);
-    a->interleaved = side == THIN_TOKENS;
+    tiling t = choose_tiling(job, a);
+    cut_tasks(a, t.task_rows);
+    a->run_length = t.run_length;
+    a->interleaved = t.kernel == KERNEL_matmul_thin || t.kernel == KERNEL_matmul_wide;
     TRY(gpu_launch(gpu, KERNEL_input_to_halves, (grid){job->inputs, 1, 1}, a, d));
-    cut_tasks(a, side == THIN_TOKENS ? THIN_ROWS : side);
-    grid blocks = {(uint32_t)div_up(job->pairs, side), a->n_tasks, 1};
+    grid blocks = {(uint32_t)div_up(job->pairs, t.run_length), a->n_tasks, 1};
     if (job->stacked) {
-        blocks.x = most_runs(job->pairs, job->product->matrices, side);
-        grouping_args grouping = {.pairs = a->pairs,
-                                  .sorted = as_argument(job->scratch + job->at.sorted),
-                                  .runs = as_argument(job->scratch + job->at.runs),
-                                  .matrices = job->product->matrices,
-                                  .n_runs = blocks.x,
-                                  .run_length = side};
-        TRY(gpu_launch(gpu, KERNEL_group_pairs, (grid){1, 1, 1}, &grouping, d));
-        a->sorted = grouping.sorted;
-        a->runs = grouping.runs;
+        blocks.x = most_runs(job->pairs, job->product->matrices, t.run_length);
+        TRY(launch_grouping(job, a, blocks.x, d));
     }
-    if (side == THIN_TOKENS) {
-        uint32_t threads = choose_thin_threads(job, (uint64_t)blocks.x * a->n_tasks);
-        a->task_bits = bits_of(threads);
-        blocks.y = (uint32_t)div_up(a->n_tasks, MATMUL_THREADS / threads);
-        return gpu_launch(gpu, KERNEL_matmul_thin, blocks, a, d);
-    }
-    kernel_id kernel = side == MATMUL_LARGE ? KERNEL_matmul_large : KERNEL_matmul_small;
-    return gpu_launch(gpu, kernel, blocks, a, d);
+    if (t.kernel == KERNEL_matmul_thin)
+        return launch_thin(job, a, blocks.x, d);
+    return gpu_launch(gpu, t.kernel, blocks, a, d);
 }
 
 /* One launch takes all of the given parts that go the same way, whatever their types. */

@@ -21,13 +21,14 @@
 #define MATVEC_THREADS 512
 #define MATVEC_BATCH_THREADS 256
 #define MATMUL_THREADS 256
+#define WIDE_THREADS 128
 #define ATTEND_THREADS 128
 
 /* X(source file). Each becomes one module. */
 /* clang-format off */
 #define GPU_MODULES(X)                                                                             \
     X(rows) X(leaders) X(repack) X(experts)                                                        \
-    X(matvec) X(matvec_float) X(matmul) X(matmul_thin) X(matmul_float)                             \
+    X(matvec) X(matvec_float) X(matmul) X(matmul_thin) X(matmul_wide) X(matmul_float)              \
     X(cache_store) X(attend) X(attend_merge) X(convolve) X(scan) X(gated_norm)
 /* clang-format on */
 
@@ -48,6 +49,8 @@
     X(matvec_batch, MATVEC_BATCH_THREADS, project_args)                                            \
     X(matvec_float, MATVEC_BATCH_THREADS, project_args)                                            \
     X(matmul_thin, MATMUL_THREADS, project_args)                                                   \
+    X(matmul_thin_alone, MATMUL_THREADS, project_args)                                             \
+    X(matmul_wide, WIDE_THREADS, project_args)                                                     \
     X(matmul_float, MATMUL_THREADS, project_args)                                                  \
     X(matmul_small, MATMUL_THREADS, project_args)                                                  \
     X(matmul_large, MATMUL_THREADS, project_args)                                                  \
@@ -148,10 +151,12 @@ typedef struct {
 
 #define MATVEC_MAX_WIDTH 32768u /* `matvec` keeps its quantised input in shared memory */
 #define MATVEC_BATCH 4u         /* tokens that `matvec_batch` takes through each weight */
+#define FLOAT_PASSES 2u         /* loads of a row that a lane of `matvec_float` has in flight */
 #define MATMUL_SMALL 64u        /* a block's side: this many tokens by this many weight rows */
 #define MATMUL_LARGE 128u
 #define THIN_TOKENS 16u /* of a block of `matmul_thin` */
 #define THIN_ROWS 32u   /* of one of its tasks */
+#define WIDE_STEP 32u   /* tokens that `matmul_wide` takes or skips together */
 #define FLOAT_SIDE 16u  /* of a block of `matmul_float` */
 #define HALVES_PAD 128u /* rows of f16 inputs are padded with zeros to a multiple of this */
 
@@ -193,12 +198,13 @@ typedef struct {
     uint32_t result;
     bool steep;          /* the gated activation is FINISH_SWIGLU_STEEP */
     bool has_small_grid; /* some part's type has one (weights.h) */
-    bool interleaved;    /* the halves are in the order of `matmul_thin` */
+    bool interleaved;    /* the halves are in the order of own_tiles.h */
     float limit;         /* infinite if there is none */
 
     uint32_t n_tasks;
     uint32_t blocks;        /* mat-vec: the grid's x, as blocks loop over the tasks */
     uint32_t task_bits;     /* mat-vec and thin tiles: 2 to this many threads share a task */
+    uint32_t run_length;    /* tiles: the most pairs of a block */
     const pair_run *runs;   /* tiles: the pairs of each block x, or NULL for a plain product */
     const uint32_t *sorted; /* tiles */
     part_args parts[KERNEL_PARTS];

@@ -16,6 +16,9 @@
  *                   write, nor read what the kernel before it writes
  *   prefetch        asks the cache for some 16-byte pieces of memory, and does not wait
  *
+ * Where kernels that take 255 registers a lane are of use, it defines ROOMY_KERNELS. Where it can
+ * copy to shared memory in the background, it defines COPIES_BEHIND, start_copy and finish_copies.
+ *
  * Every lane of a warp takes part in a shuffle or a tile operation, and every thread that has not
  * returned takes part in a barrier. */
 #ifndef KEEL_BACKEND_GPU_KERNELS_LANES_H
@@ -87,6 +90,14 @@ INLINE uint32_t ceil_div(uint32_t a, uint32_t b) {
 #include "emulator/vendor_host.h"
 #endif
 
+/* For a pointer that the compiler cannot tell from one to shared memory, and so would load slowly.
+ */
+#if defined(__NVPTX__) || defined(__AMDGCN__)
+#define GLOBAL __attribute__((address_space(1)))
+#else
+#define GLOBAL
+#endif
+
 #ifndef EARLY_KERNEL
 #define EARLY_KERNEL KERNEL
 
@@ -96,6 +107,15 @@ INLINE void await_previous(void) {
 INLINE void prefetch(const void *from, uint32_t bytes) {
     (void)from;
     (void)bytes;
+}
+#endif
+
+#ifndef COPIES_BEHIND
+INLINE void start_copy(u32x4 *to_shared, const u32x4 *from) {
+    *to_shared = *from;
+}
+
+INLINE void finish_copies(void) {
 }
 #endif
 

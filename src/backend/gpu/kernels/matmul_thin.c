@@ -1,20 +1,17 @@
 /* Products with up to THIN_TOKENS tokens for each matrix: several users, drafts, or a prompt over
  * many experts. Too many for dot products, and too few to pay for a trip through shared memory.
  *
- * So each lane decodes whole groups of weights, and hands them to the matrix units from its
- * registers, beside the same groups of the input. A task is two tiles of rows: neighbours, or one
- * each of gate and up. Where tasks are few, several warps share the width of one.
+ * A task is one warp's rows. Where tasks are few, several warps share the width of one.
  *
  * Grid: runs of pairs, and runs of tasks. */
-#include "backend/gpu/kernels/tiles.h"
+#include "backend/gpu/kernels/own_tiles.h"
 
 #define WARPS (MATMUL_THREADS / WARP)
-#define ROW_LANES (2u * TILE_LANE_ROWS) /* that share a row of a tile */
 #define SUMS_STRIDE (THIN_ROWS + 1)
+#define TOKENS_AT_ONCE 4u /* whose old results are loaded together */
 
 typedef struct {
-    const part_args *parts[2]; /* of each tile */
-    uint32_t first_rows[2];
+    warp_rows rows;
     pair_run run;
     uint32_t warps, place; /* that share the task, and this one's number among them */
     bool wanted;           /* warps past the last task repeat it, and drop the result */
@@ -23,31 +20,12 @@ typedef struct {
 INLINE work find_work(const project_args *a) {
     uint32_t wanted = (block_y() * MATMUL_THREADS + thread_index()) >> a->task_bits;
     uint32_t task = least(wanted, a->n_tasks - 1), warps = (1u << a->task_bits) / WARP;
-    bool gated = a->result == RESULT_GATED;
-    const part_args *part = &a->parts[part_of_task(a, task)];
-    uint32_t row = (task - part->first_task) * (gated ? THIN_ROWS / 2 : THIN_ROWS);
-    return (work){.parts = {part, gated ? &a->parts[1] : part},
-                  .first_rows = {row, gated ? row : row + THIN_ROWS / 2},
-                  .run = find_run(a, THIN_TOKENS),
+    pair_run run = find_run(a, THIN_TOKENS);
+    return (work){.rows = find_warp_rows(a, task, 1, 0, run.matrix),
+                  .run = run,
                   .warps = warps,
                   .place = warp_index() & (warps - 1),
                   .wanted = task == wanted};
-}
-
-/* In the stack. Rows past the end are replaced by the last one. */
-INLINE uint32_t stack_row(const work *w, uint32_t row) {
-    uint32_t rows = w->parts[0]->rows;
-    return w->run.matrix * rows + least(row, rows - 1);
-}
-
-/* This lane's number among those that share its rows. */
-INLINE uint32_t place_in_row(void) {
-    const uint32_t masks[] = TILE_ROW_MASKS;
-    uint32_t place = 0;
-    UNROLL
-    for (uint32_t i = 0; i < sizeof masks / sizeof *masks; i++)
-        place |= lane_index() & masks[i] ? 1u << i : 0;
-    return place;
 }
 
 /* A group of 32 halves for each slot. */
@@ -66,30 +44,33 @@ INLINE u32x4 operand(const lane_groups *g, uint32_t n) {
     return words;
 }
 
-/* Groups past the end of a row are replaced by the last one, and meet the input's padding. */
+INLINE lane_groups fetch_inputs(const project_args *a, const uint32_t *sources, uint32_t group) {
+    lane_groups inputs;
+    UNROLL
+    for (uint32_t i = 0; i < 4 * TILE_LANE_ROWS; i++)
+        inputs.pieces[i / 4][i % 4] = ((const u32x4 *)a->converted + sources[i / 4] +
+                                       interleaved_piece(group, 0))[interleaved_piece(0, i % 4)];
+    return inputs;
+}
+
 INLINE void multiply(weight_form form, const project_args *a, const work *w,
                      const uint32_t *sources, tile_sum sums[2]) {
     uint32_t groups = a->width / GROUP, first = w->place * ROW_LANES, place = place_in_row();
-    matrix matrices[2] = {w->parts[0]->weight, w->parts[0]->weight};
-    matrices[1].data = w->parts[1]->weight.data;
-    uint32_t starts[2][TILE_LANE_ROWS];
+    uint32_t stride = w->warps * ROW_LANES, starts[2][TILE_LANE_ROWS];
+    matrix matrices[2] = {tile_matrix(&w->rows, 0), tile_matrix(&w->rows, 1)};
     fetched_group fetched[2][TILE_LANE_ROWS];
     UNROLL
     for (uint32_t i = 0; i < 2 * TILE_LANE_ROWS; i++) {
         uint32_t t = i / TILE_LANE_ROWS, slot = i % TILE_LANE_ROWS;
-        starts[t][slot] = stack_row(w, w->first_rows[t] + tile_row(slot)) * groups;
+        starts[t][slot] = stack_row(&w->rows, w->rows.first_rows[t] + tile_row(slot)) * groups;
         fetched[t][slot] =
             fetch_weights(form, matrices[t], starts[t][slot] + least(first + place, groups - 1));
     }
     await_previous();
     NO_UNROLL
-    for (; first < groups; first += w->warps * ROW_LANES) {
-        uint32_t g = first + place, next = least(g + w->warps * ROW_LANES, groups - 1);
-        lane_groups inputs, weights;
-        UNROLL
-        for (uint32_t i = 0; i < 4 * TILE_LANE_ROWS; i++)
-            inputs.pieces[i / 4][i % 4] =
-                ((const u32x4 *)a->converted + sources[i / 4] + interleaved_piece(g, 0))[i % 4 * 4];
+    for (; first < groups; first += stride) {
+        uint32_t g = first + place, next = least(g + stride, groups - 1);
+        lane_groups inputs = fetch_inputs(a, sources, g), weights;
         UNROLL
         for (uint32_t t = 0; t < 2; t++) {
             UNROLL
@@ -106,49 +87,47 @@ INLINE void multiply(weight_form form, const project_args *a, const work *w,
 
 /* A lane takes a row, and the warps of the task take turns at the tokens. `sums` is the first's. */
 INLINE void finish(const project_args *a, const work *w, const float *sums) {
+    const warp_rows *r = &w->rows;
     bool second = lane_index() >= THIN_ROWS / 2, gated = a->result == RESULT_GATED;
-    uint32_t row = (second ? w->first_rows[1] : w->first_rows[0]) + lane_index() % (THIN_ROWS / 2);
-    uint32_t rows = w->parts[0]->rows, pair = pair_at(a, w->run, lane_index());
-    const float *biases = second ? w->parts[1]->bias : w->parts[0]->bias;
-    float bias = biases ? biases[stack_row(w, row)] : 0;
+    uint32_t row = (second ? r->first_rows[1] : r->first_rows[0]) + lane_index() % (THIN_ROWS / 2);
+    uint32_t rows = r->parts[0]->rows, pair = pair_at(a, w->run, lane_index());
+    const float *biases = second ? r->parts[1]->bias : r->parts[0]->bias;
+    float bias = biases ? biases[stack_row(r, row)] : 0;
     float scale = a->scales[pair / a->pairs_per_input];
-    float *out = w->parts[0]->out + least(row, rows - 1);
+    float *out = r->parts[0]->out + least(row, rows - 1);
 
-    float olds[THIN_TOKENS];
-    UNROLL
-    for (uint32_t i = 0; i < THIN_TOKENS; i++) {
-        uint32_t token = w->place + i * w->warps;
-        if (token < w->run.count)
-            olds[i] =
-                old_result(a, out + (size_t)shuffle_xor_bits(pair, lane_index() ^ token) * rows);
-    }
-    UNROLL
-    for (uint32_t i = 0; i < THIN_TOKENS; i++) {
-        uint32_t token = w->place + i * w->warps;
-        if (token >= w->run.count)
-            continue;
-        float y = 0;
+    NO_UNROLL
+    for (uint32_t first = w->place; first < w->run.count; first += TOKENS_AT_ONCE * w->warps) {
+        uint32_t tokens[TOKENS_AT_ONCE];
+        float *places[TOKENS_AT_ONCE], olds[TOKENS_AT_ONCE], y[TOKENS_AT_ONCE] = {0};
+        UNROLL
+        for (uint32_t i = 0; i < TOKENS_AT_ONCE; i++) {
+            tokens[i] = first + i * w->warps < w->run.count ? first + i * w->warps : first;
+            places[i] = out + (size_t)shuffle_xor_bits(pair, lane_index() ^ tokens[i]) * rows;
+            olds[i] = old_result(a, places[i]);
+        }
         NO_UNROLL
-        for (uint32_t warp = 0; warp < w->warps; warp++)
-            y += sums[(warp * THIN_TOKENS + token) * SUMS_STRIDE + lane_index()];
-        y = y * from_lane(scale, token) + bias;
-        if (gated)
-            y = gated_activation(a, y, shuffle_xor(y, THIN_ROWS / 2));
-        size_t at = (size_t)shuffle_xor_bits(pair, lane_index() ^ token) * rows;
-        if (row < rows && !(gated && second))
-            out[at] = new_result(a, olds[i], y);
+        for (uint32_t warp = 0; warp < w->warps; warp++) {
+            UNROLL
+            for (uint32_t i = 0; i < TOKENS_AT_ONCE; i++)
+                y[i] += sums[(warp * THIN_TOKENS + tokens[i]) * SUMS_STRIDE + lane_index()];
+        }
+        UNROLL
+        for (uint32_t i = 0; i < TOKENS_AT_ONCE; i++) {
+            y[i] = y[i] * from_lane(scale, tokens[i]) + bias;
+            if (gated)
+                y[i] = gated_activation(a, y[i], shuffle_xor(y[i], THIN_ROWS / 2));
+            if (row < rows && !(gated && second) && (i == 0 || tokens[i] != first))
+                *places[i] = new_result(a, olds[i], y[i]);
+        }
     }
 }
 
-EARLY_KERNEL(matmul_thin, MATMUL_THREADS, 2, project_args) {
-#ifdef NO_MATRIX_UNITS
-    __builtin_trap(); /* See CHOICE_NO_THIN. This spares the compiler the rest. */
-#endif
-    SHARED float memory[WARPS * THIN_TOKENS * SUMS_STRIDE];
-    provide_grids(&a, MATMUL_THREADS);
-    if (a.runs)
+INLINE void matmul_thin(const project_args *a, float *shared) {
+    provide_grids(a, MATMUL_THREADS);
+    if (a->runs)
         await_previous();
-    work w = find_work(&a);
+    work w = find_work(a);
     if (w.run.count == 0) {
         await_previous();
         return;
@@ -156,21 +135,20 @@ EARLY_KERNEL(matmul_thin, MATMUL_THREADS, 2, project_args) {
     uint32_t sources[TILE_LANE_ROWS];
     UNROLL
     for (uint32_t slot = 0; slot < TILE_LANE_ROWS; slot++)
-        sources[slot] =
-            pair_at(&a, w.run, tile_row(slot)) / a.pairs_per_input * (padded_halves(a.width) / 8);
+        sources[slot] = interleaved_row(a, pair_at(a, w.run, tile_row(slot)) / a->pairs_per_input);
 
     tile_sum sums[2] = {0};
 #define MULTIPLY(type, ...)                                                                        \
     case type:                                                                                     \
-        multiply((weight_form){type, __VA_ARGS__}, &a, &w, sources, sums);                         \
+        multiply((weight_form){type, __VA_ARGS__}, a, &w, sources, sums);                          \
         break;
-    switch (w.parts[0]->weight.type) {
+    switch (w.rows.parts[0]->weight.type) {
         TILE_TYPES(MULTIPLY)
     default:
         break;
     }
 
-    float *mine = shared_pointer(float, memory) + warp_index() * THIN_TOKENS * SUMS_STRIDE;
+    float *mine = shared + warp_index() * THIN_TOKENS * SUMS_STRIDE;
     UNROLL
     for (uint32_t i = 0; i < 16; i++) {
         uint32_t row = i / 8 * 16 + tile_row(tile_slot(i % 8));
@@ -178,5 +156,23 @@ EARLY_KERNEL(matmul_thin, MATMUL_THREADS, 2, project_args) {
     }
     barrier();
     if (w.wanted)
-        finish(&a, &w, mine - w.place * THIN_TOKENS * SUMS_STRIDE);
+        finish(a, &w, mine - w.place * THIN_TOKENS * SUMS_STRIDE);
+}
+
+/* A kernel that a chip never launches traps, which spares the compiler the rest. */
+EARLY_KERNEL(matmul_thin, MATMUL_THREADS, 2, project_args) {
+#ifdef NO_MATRIX_UNITS
+    __builtin_trap();
+#endif
+    SHARED float memory[WARPS * THIN_TOKENS * SUMS_STRIDE];
+    matmul_thin(&a, shared_pointer(float, memory));
+}
+
+/* For when a block has its unit, and so twice the registers, to itself. */
+EARLY_KERNEL(matmul_thin_alone, MATMUL_THREADS, 1, project_args) {
+#ifndef ROOMY_KERNELS
+    __builtin_trap();
+#endif
+    SHARED float memory[WARPS * THIN_TOKENS * SUMS_STRIDE];
+    matmul_thin(&a, shared_pointer(float, memory));
 }

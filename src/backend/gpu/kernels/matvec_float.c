@@ -1,12 +1,16 @@
 /* Products of float weights with a few tokens, in full precision. */
 #include "backend/gpu/kernels/tasks.h"
 
-INLINE float dot_eight(uint32_t type, const uint8_t *data, size_t at, eight_floats x) {
-    eight_floats w;
-    if (type == DTYPE_F32) {
-        w = *(const eight_floats *)((const float *)data + at);
-    } else {
-        u32x4 bits = load_once((const u32x4 *)((const uint16_t *)data + at));
+/* Eight weights as they were loaded. Those of 16 bits fill only `low`. */
+INLINE eight_floats fetch_eight(uint32_t type, const uint8_t *data, size_t at) {
+    if (type == DTYPE_F32)
+        return *(const eight_floats *)((const float *)data + at);
+    return (eight_floats){.low = (f32x4)load_once((const u32x4 *)((const uint16_t *)data + at))};
+}
+
+INLINE float dot_eight(uint32_t type, eight_floats w, eight_floats x) {
+    if (type != DTYPE_F32) {
+        u32x4 bits = (u32x4)w.low;
         f32x2 p[4] = {float_pair(type, bits[0]), float_pair(type, bits[1]),
                       float_pair(type, bits[2]), float_pair(type, bits[3])};
         w.low = (f32x4){p[0][0], p[0][1], p[1][0], p[1][1]};
@@ -22,10 +26,25 @@ INLINE f32x2 dot_float_rows(const project_args *a, uint32_t type, row_pair pair,
     size_t start[2] = {(size_t)pair.rows[0] * a->width, (size_t)pair.rows[1] * a->width};
     f32x2 sums = {0, 0};
     if (a->width % 8 == 0) {
-        for (uint32_t at = task_lane(a) * 8; at < a->width; at += task_lanes(a) * 8) {
-            eight_floats x = load_input(a, token, at, squares);
-            sums[0] += dot_eight(type, data[0], start[0] + at, x);
-            sums[1] += dot_eight(type, data[1], start[1] + at, x);
+        uint32_t stride = task_lanes(a) * 8;
+        NO_UNROLL
+        for (uint32_t first = task_lane(a) * 8; first < a->width; first += FLOAT_PASSES * stride) {
+            fetched_input inputs[FLOAT_PASSES];
+            eight_floats weights[FLOAT_PASSES][2];
+            UNROLL
+            for (uint32_t i = 0; i < FLOAT_PASSES; i++) {
+                /* Past the end, the input is zero. */
+                uint32_t at = least(first + i * stride, a->width - 8);
+                inputs[i] = fetch_input(a, token, first + i * stride);
+                weights[i][0] = fetch_eight(type, data[0], start[0] + at);
+                weights[i][1] = fetch_eight(type, data[1], start[1] + at);
+            }
+            UNROLL
+            for (uint32_t i = 0; i < FLOAT_PASSES; i++) {
+                eight_floats x = normed_input(a, inputs[i], squares);
+                sums +=
+                    (f32x2){dot_eight(type, weights[i][0], x), dot_eight(type, weights[i][1], x)};
+            }
         }
         return sums;
     }
@@ -39,9 +58,9 @@ INLINE f32x2 dot_float_rows(const project_args *a, uint32_t type, row_pair pair,
     return sums;
 }
 
-/* For any width. Where tasks are few, as in a router, each has a
- * whole block, since every round of loads costs a trip to memory. */
-EARLY_KERNEL(matvec_float, MATVEC_BATCH_THREADS, 4, project_args) {
+/* For any width. Where tasks are few, as in a router, each has a whole block, since every round of
+ * loads costs a trip to memory. */
+EARLY_KERNEL(matvec_float, MATVEC_BATCH_THREADS, 2, project_args) {
     SHARED float spare[3 * WARP];
     block_pair pair = find_pair(&a);
     uint32_t n_pairs = count_pairs(&a);

@@ -20,10 +20,15 @@ INLINE uint32_t pair_at(const project_args *a, pair_run run, uint32_t i) {
     return a->runs ? a->sorted[at] : at;
 }
 
-/* Where values 8 * i and on of a group lie in an interleaved input, in pieces of 16 bytes. Lanes
- * that take neighbouring groups then read neighbouring bytes. */
+/* Interleaved inputs, in pieces of 16 bytes. A cache line has the same piece of four groups of two
+ * rows, which is what eight neighbouring lanes read. These two add up to values 8 * i and on. */
+
+INLINE uint32_t interleaved_row(const project_args *a, uint32_t row) {
+    return row / 2 * (padded_halves(a->width) / 4) + row % 2 * 4;
+}
+
 INLINE uint32_t interleaved_piece(uint32_t group, uint32_t i) {
-    return group / 4 * 16 + i * 4 + group % 4;
+    return (group / 4 * 4 + i) * 8 + group % 4;
 }
 
 /* Weights of 16 bits need no decoding, only copying. */
@@ -37,7 +42,7 @@ INLINE fetched_group fetch_weights(weight_form form, matrix m, uint32_t group) {
     if (form.bits == 16) {
         UNROLL
         for (uint32_t i = 0; i < 4; i++)
-            g.halves[i] = ((const u32x4 *)m.data)[(size_t)group * 4 + i];
+            g.halves[i] = ((const GLOBAL u32x4 *)m.data)[(size_t)group * 4 + i];
     } else {
         g.packed = fetch_group(form, find_planes(form, m), group);
     }

@@ -147,6 +147,20 @@ INLINE uint32_t shared_address(const f16 *p) {
     return (uint32_t)(uintptr_t)(const __attribute__((address_space(3))) f16 *)p;
 }
 
+#define ROOMY_KERNELS
+#define COPIES_BEHIND
+
+INLINE void start_copy(u32x4 *to_shared, const u32x4 *from) {
+    __asm__ volatile(
+        "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address((const f16 *)to_shared)),
+        "l"(from)
+        : "memory");
+}
+
+INLINE void finish_copies(void) {
+    __asm__ volatile("cp.async.wait_all;" ::: "memory");
+}
+
 #define LOAD_MATRICES(form, t, p)                                                                  \
     __asm__ volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];"    \
                      : "=r"((t).r[0]), "=r"((t).r[1]), "=r"((t).r[2]), "=r"((t).r[3])              \

@@ -64,7 +64,7 @@ INLINE void fetch_record(plane_set p, uint32_t bytes, uint32_t i, bool once, uin
     UNROLL
     for (uint32_t at = 0; at + 16 <= bytes; at += 16) {
         const u32x4 *from = (const u32x4 *)plane_at(p, at) + i;
-        u32x4 piece = once ? load_once(from) : *from;
+        u32x4 piece = once ? load_once(from) : *(const GLOBAL u32x4 *)from;
         UNROLL
         for (uint32_t w = 0; w < 4; w++)
             words[at / 4 + w] = piece[w];
@@ -72,16 +72,16 @@ INLINE void fetch_record(plane_set p, uint32_t bytes, uint32_t i, bool once, uin
     uint32_t eight = piece_start(bytes, 8), four = piece_start(bytes, 4);
     uint32_t last = piece_start(bytes, 2);
     if (bytes & 8) {
-        u32x2 piece = ((const u32x2 *)plane_at(p, eight))[i];
+        u32x2 piece = ((const GLOBAL u32x2 *)plane_at(p, eight))[i];
         words[eight / 4] = piece[0];
         words[eight / 4 + 1] = piece[1];
     }
     if (bytes & 4)
-        words[four / 4] = ((const uint32_t *)plane_at(p, four))[i];
+        words[four / 4] = ((const GLOBAL uint32_t *)plane_at(p, four))[i];
     if (bytes & 2)
-        words[last / 4] = ((const uint16_t *)plane_at(p, last))[i];
+        words[last / 4] = ((const GLOBAL uint16_t *)plane_at(p, last))[i];
     else if (bytes & 1)
-        words[last / 4] = ((const uint8_t *)plane_at(p, last))[i];
+        words[last / 4] = ((const GLOBAL uint8_t *)plane_at(p, last))[i];
 }
 
 INLINE void store_record(plane_set p, uint32_t bytes, uint32_t i, const uint32_t *words) {
