@@ -33,6 +33,7 @@ FAMILY_CHIPS = ["gfx906", "gfx1030", "gfx1151", "gfx1200"]  # which CI builds
 SHARED_BYTES = 64 * 1024
 SIMDS = 4  # among which a block's waves are dealt out
 TILED = r"matmul_(?!float)|attend_(?!merge)"
+NVIDIA_ONLY = {"matmul_wide", "matmul_thin_alone"}  # which are empty here
 WMMA_F32_F16 = 0xCC40  # the instruction's upper half-word, on both gfx11 and gfx12
 
 # What depends on the family: tiles of every shape, shuffles, dot products and byte permutes.
@@ -77,7 +78,7 @@ def test_every_kernel_suits_its_chip(rocm, build_dir, target):
         assert 0 < kernel.registers <= min(256, simd_registers // waves_on_a_simd), name
 
     if target.startswith(("gfx11", "gfx12")):
-        tiled = [name for name in code.kernels if re.match(TILED, name)]
+        tiled = [name for name in code.kernels.keys() - NVIDIA_ONLY if re.match(TILED, name)]
         assert tiled
         for name in tiled:
             assert any(word >> 16 == WMMA_F32_F16 for word in code.words(code.kernels[name])), name
@@ -129,4 +130,5 @@ def tinygrad(tmp_path_factory):
 @pytest.mark.parametrize("chip", ["gfx1101", "gfx1151", "gfx1200", "gfx906"])
 def test_machine_code_matches_the_reference(rocm, tinygrad, chip):
     unused = {"mark", "matmul_thin"} if chip == "gfx906" else {"mark"}  # which reads a clock
-    assert check_ops(rocm, chip, [], tinygrad) == set(code_object(rocm, chip).kernels) - unused
+    used = code_object(rocm, chip).kernels.keys() - unused - NVIDIA_ONLY
+    assert check_ops(rocm, chip, [], tinygrad) == used

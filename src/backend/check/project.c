@@ -45,6 +45,8 @@ static const project_case large_cases[] = {
     {.width = 256, .tokens = 1, .rows = {20011}, .norm = true},
     {.width = 4864, .tokens = 16, .rows = {200}, .finish = FINISH_ADD, .bias = true},
     {.width = 896, .tokens = 64, .rows = {257, 257}, .finish = FINISH_SWIGLU, .norm = true},
+    {.width = 288, .tokens = 200, .rows = {2311, 2311}, .finish = FINISH_SWIGLU, .bias = true},
+    {.width = 32, .tokens = 9, .rows = {9001}, .finish = FINISH_ADD},
     {.width = 256, .tokens = 515, .rows = {256, 70, 129}, .norm = true, .bias = true},
 };
 
