@@ -1,5 +1,6 @@
 /* The GPU kernels against the reference. By default they run lane by lane on the CPU, behind an
- * emulated driver; with --real [CUDA0 | ROCm0], on the machine's own GPU and at larger sizes too. */
+ * emulated driver; with --real [CUDA0 | ROCm0], on the machine's own GPU and at larger sizes too.
+ */
 #include "support/test.h"
 
 #include "backend/registry.h"
