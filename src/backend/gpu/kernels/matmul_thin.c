@@ -123,7 +123,7 @@ INLINE void finish(const project_args *a, const work *w, const float *sums) {
     }
 }
 
-INLINE void matmul_thin(const project_args *a, float *shared) {
+INLINE void multiply_thin(const project_args *a, float *shared) {
     provide_grids(a, MATMUL_THREADS);
     if (a->runs)
         await_previous();
@@ -165,7 +165,7 @@ EARLY_KERNEL(matmul_thin, MATMUL_THREADS, 2, project_args) {
     __builtin_trap();
 #endif
     SHARED float memory[WARPS * THIN_TOKENS * SUMS_STRIDE];
-    matmul_thin(&a, shared_pointer(float, memory));
+    multiply_thin(&a, shared_pointer(float, memory));
 }
 
 /* For when a block has its unit, and so twice the registers, to itself. */
@@ -174,5 +174,5 @@ EARLY_KERNEL(matmul_thin_alone, MATMUL_THREADS, 1, project_args) {
     __builtin_trap();
 #endif
     SHARED float memory[WARPS * THIN_TOKENS * SUMS_STRIDE];
-    matmul_thin(&a, shared_pointer(float, memory));
+    multiply_thin(&a, shared_pointer(float, memory));
 }
