@@ -111,7 +111,7 @@ def tinygrad(tmp_path_factory):
     """The environment in which the test libamdhip64 runs machine code."""
     folder = os.environ.get("KEEL_TINYGRAD")
     if not folder:
-        pytest.skip("set KEEL_TINYGRAD to a checkout of tinygrad; see docs/amd-kernels.md")
+        pytest.skip("set KEEL_TINYGRAD to a checkout of tinygrad; see docs/gpu-kernels.md")
     assert (Path(folder) / "test/mockgpu/amd/emu.py").exists(), f"{folder} has no emulator"
     python = Path(*sysconfig.get_config_vars("LIBDIR", "INSTSONAME"))
     if not python.exists():
