@@ -6,7 +6,7 @@
 #   deb, tarball   the newest in $DIST (dist), as `make deb tarball` leaves them
 #   source         clones this repository's HEAD, runs the README's two commands and `make install`
 #
-# It needs root, debootstrap and a Debian mirror ($MIRROR). The model is downloaded in the tree,
+# It needs root and debootstrap, whose mirror $MIRROR replaces. The model is downloaded in the tree,
 # unless $MODEL_FILE names one; `./run serve` always downloads its own.
 set -eu
 
@@ -154,14 +154,14 @@ done
 command -v debootstrap >/dev/null || die "install debootstrap"
 repository=$(cd "$(dirname "$0")/.." && pwd)
 dist=${DIST:-$repository/dist}
-mirror=${MIRROR:-http://deb.debian.org/debian}
 work=$(mktemp -d /var/tmp/keel-install.XXXXXX)
 trap 'rm -rf --one-file-system "$work"' EXIT
 trap 'exit 1' INT TERM
 
 say "making a Debian 12 tree"
-unshare --mount debootstrap --variant=minbase bookworm "$work/base" "$mirror" \
+unshare --mount debootstrap --variant=minbase bookworm "$work/base" ${MIRROR:+"$MIRROR"} \
     >"$work/log" 2>&1 || die "$(tail -n 5 "$work/log")"
+mirror=$(awk '$1 == "deb" { print $2; exit }' "$work/base/etc/apt/sources.list")
 echo "deb $mirror-security bookworm-security main" >>"$work/base/etc/apt/sources.list"
 for stage in "$@"; do
     run_stage "$stage"

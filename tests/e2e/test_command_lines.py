@@ -1,4 +1,4 @@
-"""Command lines from users' reports and from launchers, as they typed them, through the links.
+"""Command lines that people and launchers wrote for llama.cpp, unchanged, through the links.
 
 Each runs in a shell, in a folder that has tiny models under the real ones' names. A server's line
 gets a loopback address and a free port added at its end, since the last value wins.
@@ -50,8 +50,8 @@ LINES = {
         None,
     ),
     "glm-shards": (f"./bin/llama-server -m ~/{GLM}-00001-of-00002.gguf -ctk q8_0 -ctv q8_0", None),
-    "reply-95": (f"{SERVER} --ctx-size 65536 -ngl 95", 65536),
-    "reply-60": (f"{SERVER} -ngl 60", 1024),
+    "ngl-95": (f"{SERVER} --ctx-size 65536 -ngl 95", 65536),
+    "ngl-60": (f"{SERVER} -ngl 60", 1024),
     "mixed-types": (
         f"{SERVER} --flash-attn off --no-kv-offload --cache-type-k q5_1 --cache-type-v f16",
         1024,
