@@ -2,7 +2,6 @@
 #include "engine/core.h"
 
 #include <assert.h>
-#include <math.h>
 
 static status check_tokens(const engine *e, const cached_sequence *to, const token_id *tokens,
                            uint32_t n, diag *d) {
@@ -65,21 +64,9 @@ status engine_feed(engine *e, uint32_t slot_index, token_list tokens, token_id *
     return OK;
 }
 
-/* Logits can be wider than the vocabulary, and the padding may lead. */
 static token_id best_leader(const engine *e, const row_leaders *leaders) {
-    uint32_t n_tokens = tokenizer_describe(e->tokenizer)->n_tokens;
-    leader best = first_leader(leaders);
-    if (best.token < n_tokens)
-        return (token_id)best.token;
-    best = (leader){-INFINITY, 0};
-    for (uint32_t rank = 0; rank < LEADER_RANKS; rank++) {
-        for (uint32_t column = 0; column < LEADER_COLUMNS; column++) {
-            leader next = leaders->ranks[rank][column];
-            if (next.token < n_tokens && next.logit > best.logit)
-                best = next;
-        }
-    }
-    return (token_id)best.token;
+    token_id best = logits_best_leader(leaders, tokenizer_describe(e->tokenizer)->n_tokens);
+    return best == NO_TOKEN ? 0 : best;
 }
 
 /* Runs a step, and gives the best token of each output. */

@@ -196,21 +196,11 @@ status draft_network_follow(scheduler *s, diag *d) {
 
 /* Drafting */
 
-/* A row may have logits that are no token's. */
-static token_id best_leader(const row_leaders *leaders, uint32_t n_tokens) {
-    leader best = {-INFINITY, NO_LEADER};
-    for (const leader *l = leaders->ranks[0]; l < leaders->ranks[0] + LEADER_COLUMNS; l++) {
-        if (l->logit > best.logit && l->token < n_tokens)
-            best = *l;
-    }
-    return best.token == NO_LEADER ? NO_TOKEN : (token_id)best.token;
-}
-
 /* NO_TOKEN if the network is not sure enough. */
 static token_id best_guess(const scheduler *s, uint32_t output) {
     uint32_t width = network_of(s)->n_vocab, n_tokens = MIN(width, s->sampler.n_tokens);
     if (guesses_by_leaders(s))
-        return best_leader(&s->leaders[output], n_tokens);
+        return logits_best_leader(&s->leaders[output], n_tokens);
     const float *logits = s->drafter.memory.logits + (size_t)output * width;
     token_id best = logits_best(logits, n_tokens);
     float least = s->drafter.options.least_chance;

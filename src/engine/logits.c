@@ -197,6 +197,20 @@ token_id logits_best(const float *logits, uint32_t n) {
     return logits_top(logits, n, 1, &best) ? best.token : NO_TOKEN;
 }
 
+token_id logits_best_leader(const row_leaders *leaders, uint32_t n) {
+    leader best = first_leader(leaders);
+    if (best.token < n)
+        return (token_id)best.token;
+    best = (leader){-INFINITY, NO_LEADER};
+    for (uint32_t i = 0; i < LEADER_RANKS * LEADER_COLUMNS; i++) {
+        leader next = leaders->ranks[i / LEADER_COLUMNS][i % LEADER_COLUMNS];
+        bool wins_tie = next.logit == best.logit && next.token < best.token;
+        if (next.token < n && (next.logit > best.logit || wins_tie))
+            best = next;
+    }
+    return best.token < n ? (token_id)best.token : NO_TOKEN;
+}
+
 uint32_t logits_above(const float *logits, uint32_t n, float floor, candidate *out) {
     uint32_t count = 0, at = next_above(logits, 0, n, floor);
     while (at < n) {

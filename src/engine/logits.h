@@ -3,6 +3,7 @@
 #ifndef KEEL_ENGINE_LOGITS_H
 #define KEEL_ENGINE_LOGITS_H
 
+#include "backend/leaders.h"
 #include "text/tokenizer.h"
 
 typedef struct {
@@ -13,6 +14,9 @@ typedef struct {
 
 /* The first of the highest, or NO_TOKEN if none is above -infinity. */
 token_id logits_best(const float *logits, uint32_t n);
+
+/* Likewise from a row's leaders. The row may be wider than `n`, and that padding may lead. */
+token_id logits_best_leader(const row_leaders *leaders, uint32_t n);
 
 /* The `k` highest or fewer, sorted. Returns how many. */
 uint32_t logits_top(const float *logits, uint32_t n, uint32_t k, candidate *out);

@@ -184,10 +184,27 @@ static void readers_are_told_of_tokens_without_delay(void **state) {
     engine_close(e);
 }
 
+static void the_best_leader_is_the_best_token(void **state) {
+    (void)state;
+    static float row[PADDED];
+    static row_leaders leaders;
+    logits_ban_all(row, PADDED);
+    row[TOKENS] = 9;
+    find_leaders(row, PADDED, &leaders);
+    assert_int_equal(logits_best_leader(&leaders, TOKENS), NO_TOKEN);
+
+    /* The first is behind the padding in its column, and the second is in an earlier column. */
+    row[TOKENS % LEADER_COLUMNS] = row[LEADER_COLUMNS] = 5;
+    find_leaders(row, PADDED, &leaders);
+    assert_int_equal(logits_best_leader(&leaders, TOKENS), TOKENS % LEADER_COLUMNS);
+    assert_int_equal(logits_best_leader(&leaders, PADDED), TOKENS);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(leaders_settle_most_choices_after_a_top_k),
         cmocka_unit_test(they_settle_none_that_any_token_could_win),
+        cmocka_unit_test(the_best_leader_is_the_best_token),
         cmocka_unit_test(jobs_fetch_only_the_rows_that_they_need),
         cmocka_unit_test(readers_are_told_of_tokens_without_delay),
     };
