@@ -151,6 +151,7 @@ INLINE void finish_tokens(const project_args *a, const work *w, uint32_t first,
                           const tile_sum tiles[2], const float biases[2][TILE_LANE_ROWS]) {
     const part_args *part = w->rows.parts[0];
     bool gated = a->result == RESULT_GATED;
+    bool wanted[16];
     float *places[16], y[16], olds[16];
     UNROLL
     for (uint32_t n = 0; n < 16; n++) {
@@ -158,15 +159,14 @@ INLINE void finish_tokens(const project_args *a, const work *w, uint32_t first,
         uint32_t row = w->rows.first_rows[t] + tile_row(slot);
         y[n] = tiles[t].v[n % 8] * w->shared->scales[token] + biases[t][slot];
         places[n] = part->out + (size_t)w->shared->pairs[token] * part->rows + row;
-        if (token >= w->tokens || row >= part->rows || (gated && t == 1))
-            places[n] = NULL;
-        olds[n] = places[n] ? old_result(a, places[n]) : 0;
+        wanted[n] = token < w->tokens && row < part->rows && !(gated && t == 1);
+        olds[n] = wanted[n] ? old_result(a, places[n]) : 0;
     }
     UNROLL
     for (uint32_t n = 0; n < 16; n++) {
         float result =
             gated && n < 8 ? gated_activation(a, y[n], y[n + 8]) : new_result(a, olds[n], y[n]);
-        if (places[n])
+        if (wanted[n])
             *places[n] = result;
     }
 }

@@ -21,12 +21,17 @@ INLINE u32x2 level_codes(weight_form form, uint32_t places) {
 
 SHARED uint32_t small_grids[IQ3_S_COUNT + IQ3_XXS_COUNT];
 
-INLINE void stage_small_grids(uint32_t threads) {
+INLINE void stage_grid(const uint32_t *points, uint32_t count, uint32_t at, uint32_t threads) {
     UNROLL
-    for (uint32_t first = 0; first < IQ3_S_COUNT + IQ3_XXS_COUNT; first += threads) {
-        uint32_t i = least(first + thread_index(), IQ3_S_COUNT + IQ3_XXS_COUNT - 1);
-        small_grids[i] = *(i < IQ3_S_COUNT ? &iq3_s_points[i] : &iq3_xxs_points[i - IQ3_S_COUNT]);
+    for (uint32_t first = 0; first < count; first += threads) {
+        uint32_t i = (first + thread_index()) % count; /* Spare threads repeat others' work. */
+        small_grids[at + i] = points[i];
     }
+}
+
+INLINE void stage_small_grids(uint32_t threads) {
+    stage_grid(iq3_s_points, IQ3_S_COUNT, 0, threads);
+    stage_grid(iq3_xxs_points, IQ3_XXS_COUNT, IQ3_S_COUNT, threads);
 }
 
 INLINE uint32_t four_levels(weight_form form, uint32_t point) {
