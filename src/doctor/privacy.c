@@ -8,8 +8,12 @@ static bool is_public(str path) {
     static const char *const folders[] = {
         "/usr", "/lib", "/lib64", "/etc", "/dev", "/sys", "/nix/store", "/run/opengl-driver",
     };
-    if (has(path, "/.."))
-        return false;
+    /* Users have folders among the system's too, such as NixOS's /etc/profiles/per-user. */
+    static const char *const personal[] = {"/..", "/home/", "/per-user/", "/dev/shm/"};
+    for (size_t i = 0; i < COUNT(personal); i++) {
+        if (has(path, personal[i]))
+            return false;
+    }
     for (size_t i = 0; i < COUNT(folders); i++) {
         size_t length = strlen(folders[i]);
         if (path.length >= length && memcmp(path.data, folders[i], length) == 0 &&
@@ -42,17 +46,17 @@ void hide_personal_path(str path, strbuf *out) {
 static size_t path_length(const char *path) {
     size_t last_slash = 0;
     for (size_t i = 0; path[i] && !strchr(":;", path[i]); i++) {
-        if (path[i] == '/' && i > 0 && strchr(" (", path[i - 1]))
+        if (path[i] == '/' && i > 0 && strchr(" (,", path[i - 1]))
             break;
         if (path[i] == '/')
             last_slash = i;
     }
-    return last_slash + strcspn(path + last_slash, " :;,)\"'");
+    return last_slash + strcspn(path + last_slash, " :;,)`\"'");
 }
 
 void hide_personal_paths(const char *text, strbuf *out) {
     for (const char *at = text; *at;) {
-        bool starts_word = at == text || strchr(" :=(\"'", at[-1]);
+        bool starts_word = at == text || strchr(" :;,=([`\"'", at[-1]);
         bool starts_path = at[0] == '/' || (strchr("~.", at[0]) && at[1] && strchr("./", at[1]));
         if (starts_word && starts_path) {
             str path = {at, path_length(at)};

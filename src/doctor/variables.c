@@ -11,7 +11,8 @@
 #define OVERRIDE "HSA_OVERRIDE_GFX_VERSION"
 
 static bool is_reported(const char *name) {
-    static const char *const secrets[] = {"KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CRED"};
+    /* The service's KEEL_ARGS may hold --api-key. */
+    static const char *const secrets[] = {"KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CRED", "ARGS"};
     static const char *const prefixes[] = {
         "HSA_",  "HIP_",          "ROCR_",     "ROCM_",           "AMD_",
         "GPU_",  "RADV_",         "VK_",       "MESA_",           "GGML_",
@@ -85,15 +86,14 @@ static void judge_manifests(exam *e, const char *name) {
     }
 }
 
+static void note_idle(exam *e, const char *name, const char *instead) {
+    if (getenv(name))
+        exam_note(e, "idle-variable", "%s has no effect; %s", name, instead);
+}
+
 static void judge_variables(exam *e) {
     static const char *const hiders[] = {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
                                          "ROCR_VISIBLE_DEVICES", "GGML_VK_VISIBLE_DEVICES"};
-    static const struct {
-        const char *name, *instead;
-    } idle[] = {
-        {"GGML_VISIBLE_DEVICES", "use -dev, or GGML_VK_VISIBLE_DEVICES"},
-        {"GGML_CUDA_ENABLE_UNIFIED_MEMORY", "unset it: keel puts what does not fit on the host"},
-    };
     const char *override = getenv(OVERRIDE);
     if (override && *override)
         judge_override(e, override);
@@ -104,10 +104,11 @@ static void judge_variables(exam *e) {
             exam_note(e, "hidden-devices", "%s may hide GPUs; unset it if one is missing",
                       hiders[i]);
     }
-    for (size_t i = 0; i < COUNT(idle); i++) {
-        if (getenv(idle[i].name))
-            exam_note(e, "idle-variable", "%s has no effect; %s", idle[i].name, idle[i].instead);
-    }
+    const char *cuda = getenv("CUDA_VISIBLE_DEVICES");
+    if (!cuda || *cuda) /* Beside an empty one, it picks HIP's cards. */
+        note_idle(e, "GGML_VISIBLE_DEVICES", "use -dev, or GGML_VK_VISIBLE_DEVICES");
+    note_idle(e, "GGML_CUDA_ENABLE_UNIFIED_MEMORY",
+              "unset it: keel puts what does not fit on the host");
 }
 
 void examine_variables(exam *e) {

@@ -157,6 +157,12 @@ def test_overrides(keel, on, machine, value, name):
     assert report["variables"]["HSA_OVERRIDE_GFX_VERSION"] == value
 
 
+@pytest.mark.parametrize(("cuda", "is_idle"), [(None, True), ("0", True), ("", False)])
+def test_a_variable_is_called_idle_only_if_it_is(keel, on, cuda, is_idle):
+    env = on(machines.RX_7800_XT) | {"GGML_VISIBLE_DEVICES": 0, "CUDA_VISIBLE_DEVICES": cuda}
+    assert bool(findings(examine(keel, env=env), "idle-variable")) == is_idle
+
+
 def test_a_launchers_libraries_are_named_but_not_its_folder(keel, on, tmp_path):
     env = on(machines.RADEON_680M)
     system, bundle = env["KEEL_HOST_ROOT"] / "usr/lib64", tmp_path / "Ann's App \udcff/bin"
@@ -166,6 +172,7 @@ def test_a_launchers_libraries_are_named_but_not_its_folder(keel, on, tmp_path):
         machines.put(bundle / name)
     env |= {"LD_LIBRARY_PATH": f"{system}:{bundle}:/usr/local/lib", "AMD_API_TOKEN": "hunter2"}
     env |= {"VK_DRIVER_FILES": bundle / "gone.json", "RADV_DEBUG": "\033[2J"}
+    env |= {"KEEL_ARGS": "--api-key hunter2", "VK_LAYER_PATH": "/etc/profiles/per-user/Ann/share"}
     report = examine(keel, env=env)
     (note,) = findings(report, "shadowed-libraries")
     assert "folder 2 of LD_LIBRARY_PATH puts its own libhsa-runtime64.so before" in note["what"]

@@ -18,6 +18,9 @@ static void personal_paths_are_hidden(void **state) {
         {"in /home/ann; unset it", "in <private>; unset it"},
         {"\"~/ann\": ../ann/x: ./ann", "\"<private>\": <private>: <private>"},
         {"/usr/../home/ann", "<private>"},
+        {"/etc/profiles/per-user/ann/lib:/usr/home/ann", "<private>:<private>"},
+        {"/usr/lib;/mnt/ann,/usr/lib,/mnt/ann", "/usr/lib;<private>,/usr/lib,<private>"},
+        {"see `/mnt/ann`", "see `<private>`"},
         {"/library/ann:/opt/ann:/opt/rocm-6.4.1/lib", "<private>:<private>:/opt/rocm-6.4.1/lib"},
         {"q4_k/q8_0 at 3 GB/s ... and so on.", "q4_k/q8_0 at 3 GB/s ... and so on."},
     };
