@@ -83,6 +83,8 @@ static void add_plan(frame *f, const json_t *process, const json_t *plan) {
         strbuf_printf(&f->text, "  plan for %-8s %6.2f = weights %.2f + cache %.2f + other %.2f\n",
                       name, gib(device, "total_bytes"), gib(device, "weights_bytes"), cache,
                       gib(device, "scratch_bytes") + gib(device, "runtime_bytes"));
+        if (strchr(name, '/')) /* Another rank's memory is not this process's. */
+            continue;
         bool is_host = strcmp(name, "CPU") == 0;
         gpu_weights += is_host ? 0 : gib(device, "weights_bytes");
         *(is_host ? &host_cache : &gpu_cache) += cache;

@@ -82,7 +82,8 @@ def test_a_running_keel_shows_its_plan(keel, serve, tiny_model):
     ],
 )
 def test_is_it_on_the_gpu(keel, tmp_path, machine, vram, gtt, cache_on, verdicts):
-    devices = [{"name": "Vulkan0", "weights_bytes": 10 * GIB}, {"name": "CPU"}]
+    devices = [{"name": name, "weights_bytes": 10 * GIB} for name in ("rank1/CPU", "Vulkan0")]
+    devices.append({"name": "CPU"})
     devices = [entry | {"kv_bytes": GIB * (entry["name"] == cache_on)} for entry in devices]
     plan = {"model": "/m/big.gguf", "n_layers": 37, "n_gpu_layers": 37, "devices": devices}
     root = machines.write(tmp_path, machine)
