@@ -66,7 +66,10 @@ const device_info *find_stand_in(const device_choices *devices, const char *name
         return gpu;
     char *end = NULL;
     gpu = nth_card(devices, strtoul(name + strlen("ROCm"), &end, 10));
-    return gpu && !*end && !is_rocm_name(gpu->name) ? gpu : NULL;
+    if (!gpu || *end || is_rocm_name(gpu->name))
+        return NULL;
+    bool is_another_card = listed && gpu->pci_address[0] && !device_same_card(listed, gpu);
+    return is_another_card ? NULL : gpu;
 }
 
 bool has_stand_in(const device_choices *devices, const device_info *gpu) {

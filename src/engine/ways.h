@@ -22,7 +22,7 @@ bool is_rocm_name(const char *name);
 void follow_rocm_picks(device_choices *devices);
 
 /* Where HIP does not work, "ROCmN" still means a card: the one that HIP `listed`, if any other
- * driver reaches it, or else the Nth that the others do. */
+ * driver reaches it, or else the Nth that the others do, unless that is known to be another. */
 const device_info *find_stand_in(const device_choices *devices, const char *name,
                                  const device_info *listed, device_bits failed);
 bool has_stand_in(const device_choices *devices, const device_info *gpu);

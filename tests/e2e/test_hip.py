@@ -121,6 +121,7 @@ def test_launches_are_plain_unless_graphs_are_asked_for(rocm, run):
     [
         "opt/rocm-7.1.1/lib",
         "opt/rocm/core-7.10/lib",
+        "opt/rocm/hip/lib",
         "usr/lib/x86_64-linux-gnu",
         "usr/lib64",
         "run/opengl-driver/lib",
@@ -202,6 +203,11 @@ def test_another_driver_stands_in_with_a_notice(rocm, run, installed, fault, cau
     assert on_gpu(log, "CUDA0")
     assert cause in warnings(log)[0]
     assert warnings(log)[-1].startswith("warning: ROCm0 stands for CUDA0")
+
+
+def test_another_card_never_stands_in_for_one_that_hip_listed(keel, rocm, tiny_model):
+    env = rocm.machine(RX_9060_XT, fault="2 hipStreamCreateWithFlags") | rocm.other_driver()
+    assert NO_STREAM in keel.refuses("run", "-m", tiny_model, *ASK, "-dev", "ROCm0", env=env)
 
 
 def test_the_cpu_never_stands_in(keel, rocm, tiny_model):

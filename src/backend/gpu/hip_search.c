@@ -16,6 +16,7 @@ static const char *const system_folders[] = {
     "/opt/rocm/lib",
     "/opt/rocm/core*/lib",
     "/opt/rocm?*/lib",
+    "/opt/rocm/hip/lib",    /* a customary link on NixOS */
     "/usr/lib/*-linux-gnu", /* Debian */
     "/usr/lib64",           /* Fedora, SUSE, Gentoo */
     "/usr/lib",
