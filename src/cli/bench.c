@@ -7,6 +7,7 @@
 #include "cli/load.h"
 #include "cli/option.h"
 #include "cli/report.h"
+#include "doctor/usage.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -195,6 +196,7 @@ static status run_combination(benchmark *b, diag *d) {
         if (test.prompt || test.generated)
             result = run_test(b, test, d);
     }
+    usage_withdraw();
     engine_close(b->engine);
     return result;
 }

@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/load.h"
 #include "cli/user_file.h"
+#include "doctor/usage.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -139,6 +140,7 @@ static status perplexity(settings *s, diag *d) {
         settings_log_no_effect(s);
         result = score_corpus(e, s, text.tokens, options.logit_rows, d);
     }
+    usage_withdraw();
     engine_close(e);
     arena_destroy(&text.memory);
     return result;

@@ -6,6 +6,7 @@
 #include "cli/keyboard.h"
 #include "cli/output.h"
 #include "cli/user_file.h"
+#include "doctor/usage.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -176,6 +177,7 @@ static status run(settings *s, diag *d) {
         settings_log_no_effect(s);
         result = question.data ? answer(&chat, question, d) : converse(&chat, d);
     }
+    usage_withdraw();
     engine_close(chat.engine);
     conversation_close(&chat.conversation);
     chat_template_free(setup.template);

@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "cli/load.h"
 #include "cli/offers.h"
+#include "doctor/usage.h"
 #include "format/shard_name.h"
 #include "ranks/ranks.h"
 #include "server/router/routed.h"
@@ -144,6 +145,7 @@ static status serve_model(const settings *s, const server_options *http,
         result = watch_engine(e, d);
     }
     server_stop(listener);
+    usage_withdraw();
     engine_close(e);
     return result == ERR_CANCELLED && stopping ? OK : result;
 }

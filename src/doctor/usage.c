@@ -17,10 +17,16 @@
 #define PLAN_LINK "memfd:" PLAN_FILE " (deleted)"
 #define MAX_PLAN_BYTES (32 * KIB)
 
-void usage_publish(const json_t *plan) {
-    static int published = -1;
+static int published = -1;
+
+void usage_withdraw(void) {
     if (published >= 0)
         close(published);
+    published = -1;
+}
+
+void usage_publish(const json_t *plan) {
+    usage_withdraw();
     published = memfd_create(PLAN_FILE, MFD_CLOEXEC);
     if (published >= 0)
         json_dumpfd(plan, published, JSON_COMPACT);

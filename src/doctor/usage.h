@@ -7,8 +7,9 @@
 /* The object that `keel top --json` prints, in the bound arena. */
 json_t *usage_sample(void);
 
-/* Shows this process's plan to usage_sample in others, in place of any earlier one, for as long as
- * it runs. A failure costs only that. For the main thread. */
+/* Shows this process's plan to usage_sample in others, in place of any earlier one, until it is
+ * withdrawn. A failure costs only that. For the main thread. */
 void usage_publish(const json_t *plan);
+void usage_withdraw(void);
 
 #endif

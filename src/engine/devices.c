@@ -121,7 +121,13 @@ static status add_named(const engine_options *options, const device_choices *dev
         if (is_host_name(names->items[i]) || (options->placement.split == SPLIT_NEVER && i != main))
             continue;
         const device_info *gpu = NULL;
-        TRY(find_gpu(devices, names->items[i], failed, &gpu, d));
+        status found = find_gpu(devices, names->items[i], failed, &gpu, d);
+        if (found == ERR_INPUT && i != main) { /* which only a machine with more cards has */
+            log_warn("leaving out %s: there is no such device; --list-devices shows them",
+                     names->items[i]);
+            continue;
+        }
+        TRY(found);
         add_gpu(out, gpu, i, i == main);
     }
     return OK;

@@ -73,8 +73,10 @@ def test_bad_shares_are_refused(keel, value):
     assert '"-ts"' in keel.refuses("plan", "-ts", value)
 
 
-def test_a_name_in_a_list_must_exist(keel, tiny_model, two_cards):
-    error = keel.refuses("plan", "-m", tiny_model, "-dev", "CUDA0,CUDA2", env=two_cards)
+def test_a_list_from_a_machine_with_more_cards(keel, tiny_model, two_cards):
+    done = keel("plan", "-m", tiny_model, "-dev", "CUDA0,CUDA2", env=two_cards)
+    assert "leaving out CUDA2: there is no such device" in done.stderr
+    error = keel.refuses("plan", "-m", tiny_model, "-dev", "CUDA2,CUDA0", env=two_cards)
     assert "no device named 'CUDA2'" in error
 
 

@@ -39,6 +39,7 @@ static void the_next_driver_comes_before_the_cpu(void **state) {
     device_choices devices = {{usual[0], usual[0], usual[0], usual[1]}, 4};
     devices.items[0].backend = &broken;
     devices.items[1].only_if_named = true;
+    devices.items[0].uuid[0] = devices.items[2].uuid[0] = 1;
     devices.items[2].is_twin = true;
     for (int i = 0; i < 3; i++)
         devices.items[i].name[strlen("Fake")] = (char)('0' + i);
