@@ -115,6 +115,6 @@ def test_a_terminal_is_kept_up_to_date(keel, tmp_path):
                     seen += os.read(ours, 4096)
                     assert len(seen) < 100_000
         finally:
-            top.send_signal(signal.SIGINT)
+            top.terminate()  # SIGINT is ignored in a job that a script has put in the background
     os.close(ours)
-    assert top.returncode == -signal.SIGINT
+    assert top.returncode == -signal.SIGTERM

@@ -324,7 +324,7 @@ void rig_compare(op_rig *rig, buffer_id id, uint32_t rows, double tolerance) {
 void rig_compare_leaders(op_rig *rig, buffer_id id, uint32_t rows) {
     side *tested = &rig->sides[TESTED], *reference = &rig->sides[REFERENCE];
     if (!runner_finds_leaders(tested->runner))
-        return;
+        must(rig, fail(&rig->why, ERR_UNSUPPORTED, "the host reads its logits whole"));
     row_leaders *found = (row_leaders *)tested->bytes, *wanted = found + rows;
     float *logits = (float *)reference->bytes;
     must(rig, runner_read_leaders(tested->runner, id, rows, found, &rig->why));
