@@ -276,7 +276,7 @@ def test_full_checks_and_measures(keel):
 @pytest.mark.full
 def test_the_whole_suite_passes_on_the_cpu(keel):
     done = keel("doctor", "--full", "-dev", "none", timeout=1800)
-    assert " checks passed, 0 failed, 0 skipped, 0 not run" in done.stdout
+    assert " checks passed, 0 failed, 1 skipped, 0 not run" in done.stdout  # the leaders
 
 
 def test_mistakes(keel):

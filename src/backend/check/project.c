@@ -146,6 +146,9 @@ void check_project(op_rig *rig, dtype type, bool large) {
         run_case(rig, &small_cases[i], types);
     for (size_t i = 0; large && i < COUNT(large_cases); i++)
         run_case(rig, &large_cases[i], types);
+    /* Enough for the largest tiles on the largest GPU. The reference is too slow for every type. */
+    if (large && type == DTYPE_Q8_0)
+        run_case(rig, &(project_case){.width = 96, .tokens = 515, .rows = {20403}}, types);
 }
 
 void check_project_mixed_types(op_rig *rig) {

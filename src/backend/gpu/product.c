@@ -112,8 +112,7 @@ static status launch_matvec(const product_job *job, const matvec_kernel *k, grid
         passes.x = a->blocks = a->n_tasks;
         a->task_bits = bits_of(k->threads);
     }
-    /* Experts are chosen by the kernel just before their first product, and so are not yet known.
-     */
+    /* The kernel just before the experts' first product is the one that chooses them. */
     if (gpu->launches_early && (!a->pairs.choices || job->product->input_per_pair))
         choose_early_ranges(a, job->stacked ? job->pairs : 1);
     return gpu_launch(gpu, k->id, passes, a, d);
