@@ -1,5 +1,6 @@
 """The build for 64-bit Arm, under qemu. `make check-full` makes it if it has the tools."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -30,7 +31,8 @@ def emulate():
 def test_the_neon_kernels_match_the_reference(emulate):
     done = emulate(WITH_DOT_PRODUCTS, "tests/test_cpu", "neon")
     assert "[       OK ] project_q4_k" in done.stdout
-    assert "SKIPPED" not in done.stdout + done.stderr
+    skipped = re.findall(r"^\[  SKIPPED \] ([a-z]\w*)$", done.stdout + done.stderr, re.M)
+    assert set(skipped) == {"leaders"}  # which only GPUs find
 
 
 @pytest.mark.parametrize(
