@@ -319,8 +319,11 @@ def test_the_routers_own_settings_stay_with_it(route, tmp_path):
     assert (tmp_path / "log").read_text().startswith("routing to 5 models")
 
 
-@pytest.mark.slow  # The sanitizer holds freed memory back.
+@pytest.mark.slow
 def test_the_routers_memory_does_not_grow(router):
+    if router.is_sanitized:
+        pytest.skip("a sanitizer's own memory grows")
+
     def resident():
         status = Path(f"/proc/{router.process.pid}/status").read_text()
         return int(re.search(r"VmRSS:\s*(\d+)", status)[1])
