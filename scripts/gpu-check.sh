@@ -24,7 +24,11 @@ if [ -z "$devices" ]; then
     exit 1
 fi
 
-side_by_side=$("$python" -c 'import xdist; print("-n 6")' 2>/dev/null) || true
+# Tests that read the driver's count of memory must be alone on the GPU, whatever the arguments say.
+side_by_side='' alone=''
+if "$python" -c 'import xdist' 2>/dev/null; then
+    side_by_side='-n 6' alone='-n 0'
+fi
 
 for device in $devices; do
     case $device in
@@ -41,12 +45,16 @@ for device in $devices; do
         -k "$device or answers_as_on_the_cpu or (moves_between and GPU)" "$@" \
         tests/e2e/test_gpu.py tests/e2e/test_architectures.py tests/e2e/test_famil*.py \
         tests/e2e/test_real_model.py tests/e2e/test_slots.py
-    "$python" -m pytest -m '' -k gpu_memory "$@" tests/e2e/test_gpu.py # alone on the GPU
+    # shellcheck disable=SC2086 # likewise
+    "$python" -m pytest -m '' -k gpu_memory "$@" $alone tests/e2e/test_gpu.py
 done
 
 # Two stages, for which one card is enough: through its first driver twice, and through two drivers.
 first=$(echo "$devices" | xargs | cut -d ' ' -f 1)
+# shellcheck disable=SC2086 # likewise
 for split in ${SPLITS-$(for device in $devices; do echo "$first,$device"; done)}; do
-    KEEL_TEST_DEVICE=${split%%,*} KEEL_TEST_SPLIT=$split "$python" -m pytest -m '' \
-        -k real_stages "$@" tests/e2e/test_gpus.py
+    export KEEL_TEST_DEVICE="${split%%,*}" KEEL_TEST_SPLIT="$split"
+    "$python" -m pytest -m '' $side_by_side -k 'real_stages and not their_plans' "$@" \
+        tests/e2e/test_gpus.py
+    "$python" -m pytest -m '' -k 'real_stages and their_plans' "$@" $alone tests/e2e/test_gpus.py
 done
