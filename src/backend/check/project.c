@@ -146,6 +146,9 @@ void check_project(op_rig *rig, dtype type, bool large) {
         run_case(rig, &small_cases[i], types);
     for (size_t i = 0; large && i < COUNT(large_cases); i++)
         run_case(rig, &large_cases[i], types);
+    /* Longer than a block converts in one round, which is the same for every type. */
+    if (type == DTYPE_Q8_0)
+        run_case(rig, &(project_case){.width = 18464, .tokens = 13, .rows = {9}}, types);
     /* Enough for the largest tiles on the largest GPU. The reference is too slow for every type. */
     if (large && type == DTYPE_Q8_0)
         run_case(rig, &(project_case){.width = 96, .tokens = 515, .rows = {20403}}, types);

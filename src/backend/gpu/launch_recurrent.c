@@ -47,7 +47,8 @@ status launch_recurrent(const launcher *l, const op_recurrent *r, diag *d) {
     TRY(gpu_launch(l->gpu, KERNEL_convolve, inputs, &args, d));
     grid columns = {(uint32_t)div_up(r->value_size, SCAN_THREADS / SCAN_LANES), r->value_heads,
                     l->shape.spans};
-    TRY(gpu_launch(l->gpu, KERNEL_scan, columns, &args, d));
+    bool one_chunk = l->shape.longest_span <= SCAN_THREADS / SCAN_LANES;
+    TRY(gpu_launch(l->gpu, one_chunk ? KERNEL_scan_short : KERNEL_scan, columns, &args, d));
     grid runs = {width / args.norm_size, l->shape.rows, 1};
     return gpu_launch(l->gpu, KERNEL_gated_norm, runs, &args, d);
 }

@@ -205,13 +205,20 @@ static status launch_grouping(const product_job *job, project_args *a, uint32_t 
     return gpu_launch(job->launcher->gpu, KERNEL_group_pairs, (grid){1, 1, 1}, &grouping, d);
 }
 
+static status launch_conversion(const product_job *job, project_args *a, diag *d) {
+    bool is_long = a->width > ROW_THREADS * ROW_LOADS * 8, few = job->inputs <= 2 * units_of(job);
+    kernel_id id =
+        is_long && few && !a->norm ? KERNEL_long_input_to_halves : KERNEL_input_to_halves;
+    return gpu_launch(job->launcher->gpu, id, (grid){job->inputs, 1, 1}, a, d);
+}
+
 static status launch_tiles(const product_job *job, project_args *a, diag *d) {
     gpu_device *gpu = job->launcher->gpu;
     tiling t = choose_tiling(job, a);
     cut_tasks(a, t.task_rows);
     a->run_length = t.run_length;
     a->interleaved = t.kernel == KERNEL_matmul_thin || t.kernel == KERNEL_matmul_wide;
-    TRY(gpu_launch(gpu, KERNEL_input_to_halves, (grid){job->inputs, 1, 1}, a, d));
+    TRY(launch_conversion(job, a, d));
     grid blocks = {(uint32_t)div_up(job->pairs, t.run_length), a->n_tasks, 1};
     if (job->stacked) {
         blocks.x = most_runs(job->pairs, job->product->matrices, t.run_length);

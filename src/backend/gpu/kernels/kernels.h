@@ -27,7 +27,7 @@
 /* X(source file). Each becomes one module. */
 /* clang-format off */
 #define GPU_MODULES(X)                                                                             \
-    X(rows) X(leaders) X(repack) X(experts)                                                        \
+    X(rows) X(leaders) X(repack) X(experts) X(to_halves)                                           \
     X(matvec) X(matvec_float) X(matmul) X(matmul_thin) X(matmul_wide) X(matmul_float)              \
     X(cache_store) X(attend) X(attend_merge) X(convolve) X(scan) X(gated_norm)
 /* clang-format on */
@@ -45,6 +45,7 @@
     X(sum_experts, ROW_THREADS, experts_args)                                                      \
     X(input_to_bytes, ROW_THREADS, project_args)                                                   \
     X(input_to_halves, ROW_THREADS, project_args)                                                  \
+    X(long_input_to_halves, ROW_THREADS, project_args)                                             \
     X(matvec, MATVEC_THREADS, project_args)                                                        \
     X(matvec_batch, MATVEC_BATCH_THREADS, project_args)                                            \
     X(matvec_float, MATVEC_BATCH_THREADS, project_args)                                            \
@@ -66,6 +67,7 @@
     X(attend_merge, ATTEND_THREADS, attention_args)                                                \
     X(convolve, ROW_THREADS, recurrent_args)                                                       \
     X(scan, SCAN_THREADS, recurrent_args)                                                          \
+    X(scan_short, SCAN_THREADS, recurrent_args)                                                    \
     X(gated_norm, WARP_THREADS, recurrent_args)
 
 /* A matrix on the device. Float types lie as in the file; the others as codec/forms.h says. */
@@ -152,6 +154,8 @@ typedef struct {
 #define MATVEC_MAX_WIDTH 32768u /* `matvec` keeps its quantised input in shared memory */
 #define MATVEC_BATCH 4u         /* tokens that `matvec_batch` takes through each weight */
 #define FLOAT_PASSES 2u         /* loads of a row that a lane of `matvec_float` has in flight */
+#define ROW_LOADS 2u            /* of 8 values, that a lane of `input_to_halves` has in flight */
+#define LONG_ROW_LOADS 9u       /* likewise for `long_input_to_halves` */
 #define MATMUL_SMALL 64u        /* a block's side: this many tokens by this many weight rows */
 #define MATMUL_LARGE 128u
 #define THIN_TOKENS 16u /* of a block of `matmul_thin` */

@@ -129,42 +129,57 @@ INLINE void finish_token(const recurrent_args *a, const staged_token *t, float s
 
 /* Columns of the state do not depend on each other; SCAN_LANES lanes hold one.
  * Grid: runs of columns, value heads, spans. */
-EARLY_KERNEL(scan, SCAN_THREADS, 3, recurrent_args) {
-    SHARED staged_token memory[COLUMNS];
-    if (block_z() >= a.step->n_spans)
+INLINE void scan_columns(const recurrent_args *a, bool is_short, staged_token *chunk) {
+    if (block_z() >= a->step->n_spans)
         return;
-    staged_token *chunk = shared_pointer(staged_token, memory);
-    step_span span = step_spans(a.step)[block_z()];
+    step_span span = step_spans(a->step)[block_z()];
     uint32_t head = block_y(), own = thread_index() / SCAN_LANES;
-    uint32_t key_head = a.tiled_heads ? head % a.key_heads : head / (a.value_heads / a.key_heads);
+    uint32_t key_head =
+        a->tiled_heads ? head % a->key_heads : head / (a->value_heads / a->key_heads);
     uint32_t column = block_x() * COLUMNS + own;
-    size_t width = a.value_heads * a.value_size, first = head * a.value_size;
-    bool wanted = column < a.value_size;
-    float *stored = a.state + (span.slot * width + first + (wanted ? column : 0)) * a.key_size;
-    key_share state = load_share(&a, stored, starts_afresh(&span) || !wanted);
-    float skip = a.skip ? a.skip[head] : 0;
+    size_t width = a->value_heads * a->value_size, first = head * a->value_size;
+    bool wanted = column < a->value_size;
+    float *stored = a->state + (span.slot * width + first + (wanted ? column : 0)) * a->key_size;
+    key_share state = load_share(a, stored, starts_afresh(&span) || !wanted);
+    float skip = a->skip ? a->skip[head] : 0;
     await_previous();
 
     uint32_t end = span.commit + span.n_rows, kept = end - span.hold;
-    fetched_token next = fetch_token(&a, mixed_row(&a, &span, least(own, end - 1)), key_head);
+    bool has_tokens = !is_short || warp_index() * (WARP / SCAN_LANES) < end;
+    fetched_token next = {0};
+    if (has_tokens)
+        next = fetch_token(a, mixed_row(a, &span, least(own, end - 1)), key_head);
     NO_UNROLL
     for (uint32_t begin = 0; begin < end; begin += COLUMNS) {
-        stage_token(&a, &next, &chunk[own]);
+        if (has_tokens)
+            stage_token(a, &next, &chunk[own]);
         barrier();
         uint32_t mine = begin + own;
         if (mine + COLUMNS < end)
-            next = fetch_token(&a, mixed_row(&a, &span, mine + COLUMNS), key_head);
+            next = fetch_token(a, mixed_row(a, &span, mine + COLUMNS), key_head);
         NO_UNROLL
         for (uint32_t time = begin; time < least(begin + COLUMNS, end); time++) {
             if (time == kept && wanted)
-                store_share(&a, &state, stored);
-            advance(&a, &chunk[time - begin], &state);
+                store_share(a, &state, stored);
+            advance(a, &chunk[time - begin], &state);
         }
         barrier();
         if (mine >= span.commit && mine < end)
-            finish_token(&a, &chunk[own], skip,
-                         a.out + (span.first_row + mine - span.commit) * width + first);
+            finish_token(a, &chunk[own], skip,
+                         a->out + (span.first_row + mine - span.commit) * width + first);
     }
     if (kept == end && wanted)
-        store_share(&a, &state, stored);
+        store_share(a, &state, stored);
+}
+
+EARLY_KERNEL(scan, SCAN_THREADS, 3, recurrent_args) {
+    SHARED staged_token memory[COLUMNS];
+    scan_columns(&a, false, shared_pointer(staged_token, memory));
+}
+
+/* With few tokens the time goes to moving the state. So more blocks share a unit, and warps that
+ * have no token stage none. */
+EARLY_KERNEL(scan_short, SCAN_THREADS, 4, recurrent_args) {
+    SHARED staged_token memory[COLUMNS];
+    scan_columns(&a, true, shared_pointer(staged_token, memory));
 }
