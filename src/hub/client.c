@@ -1,6 +1,7 @@
 #include "hub/client.h"
 
 #include "base/clock.h"
+#include "base/web.h"
 #include "hub/cache.h"
 #include "hub/token.h"
 
@@ -8,12 +9,12 @@
 #include <curl/curl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 #include <unistd.h>
 
 #define DEFAULT_ENDPOINT "https://huggingface.co"
 #define STALL_SECONDS 30
 #define HURRY_SECONDS 4L
+#define MAX_TRIES 3
 
 struct hub_client {
     CURL *curl;
@@ -68,13 +69,6 @@ static status add_token(hub_client *c, const char *given, diag *d) {
 static void keep_refusal(hub_client *c, str words) {
     if (!c->token[0] || !memmem(words.data, words.length, c->token, strlen(c->token)))
         snprintf(c->refusal, sizeof c->refusal, "%.*s", STR_ARG(words));
-}
-
-/* The value of the header `name` (with its colon), or NULL if `line` is another. */
-static const char *header_value(const char *line, const char *name) {
-    if (strncasecmp(line, name, strlen(name)) != 0)
-        return NULL;
-    return line + strlen(name) + strspn(line + strlen(name), " \t");
 }
 
 /* "bytes FIRST-LAST/WHOLE" */
@@ -333,4 +327,11 @@ void client_back_off(const transfer *t, unsigned failures) {
     uint64_t wait = (125 * MILLISECOND) << MIN(failures, 7);
     struct timespec pause = clock_timespec(MAX(wait, t->retry_after_seconds * SECOND));
     nanosleep(&pause, NULL);
+}
+
+bool client_await_retry(const transfer *t, unsigned failures) {
+    if (!t->may_retry || failures >= MAX_TRIES)
+        return false;
+    client_back_off(t, failures);
+    return true;
 }

@@ -41,6 +41,9 @@ MUST_USE status client_get(hub_client *client, transfer *t, diag *d);
 /* Sleeps before another try: longer after each failure in a row, or as the server asked. */
 void client_back_off(const transfer *t, unsigned failures);
 
+/* For a short request, which gets a few tries: backs off if another is due, else gives false. */
+bool client_await_retry(const transfer *t, unsigned failures);
+
 /* The error for a repository whose files need more rights than the client has. */
 void client_explain_gated(const hub_client *client, diag *d);
 

@@ -1,8 +1,8 @@
 #include "hub/download.h"
 
+#include "base/web.h"
 #include "hub/blob.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/statvfs.h>
@@ -10,14 +10,9 @@
 
 void download_route(const repo_name *name, const char *commit, const char *file,
                     char route[PATH_MAX]) {
-    int length = snprintf(route, PATH_MAX, "/%s/resolve/%s/", name->id, commit);
-    for (const uint8_t *c = (const uint8_t *)file; *c; c++) {
-        if ((*c < 0x80 && isalnum(*c)) || strchr("/-._~", *c))
-            route[length++] = (char)*c;
-        else
-            length += snprintf(route + length, sizeof "%00", "%%%02X", *c);
-    }
-    route[length] = 0;
+    char *end = route + snprintf(route, PATH_MAX, "/%s/resolve/%s/", name->id, commit);
+    for (const char *c = file; *c; c++)
+        end = stpcpy(end, url_escape(*c).text);
 }
 
 static bool is_in_snapshot(const repo_cache *cache, const char *commit, const repo_file *file) {

@@ -7,7 +7,6 @@
 #include <limits.h>
 #include <stdio.h>
 
-#define MAX_TRIES 3
 #define RETRY_WITHIN (10 * SECOND) /* as the user sees no progress meanwhile */
 #define MAX_PAGES 100
 
@@ -33,10 +32,9 @@ static status get_json(hub_client *client, transfer *t, arena *memory, json_t **
     for (unsigned tries = 1;; tries++) {
         body = (strbuf){.memory = memory};
         result = client_get(client, t, d);
-        if (result == OK || !t->may_retry || tries == MAX_TRIES || clock_now() > last_chance)
+        if (result == OK || clock_now() > last_chance || !client_await_retry(t, tries))
             break;
         log_debug("%s", d->text);
-        client_back_off(t, tries);
     }
     t->context = NULL;
     TRY(result);

@@ -14,7 +14,6 @@
 
 #define FIRST_BYTES (256 * KIB) /* holds the header of any shard but the first */
 #define GROWTH 4
-#define MAX_TRIES 3
 
 static char folder[PATH_MAX]; /* empty until there is one */
 
@@ -85,9 +84,8 @@ static status fetch(hub_client *client, const char *route, header *h, diag *d) {
             return OK;
         if (result == OK)
             return not_the_file(h, d);
-        if (!t.may_retry || tries == MAX_TRIES)
+        if (!client_await_retry(&t, tries))
             return result;
-        client_back_off(&t, tries);
     }
 }
 

@@ -1,5 +1,7 @@
 #include "server/access.h"
 
+#include "base/web.h"
+
 #include <arpa/inet.h>
 #include <strings.h>
 
@@ -22,16 +24,10 @@ static bool is_key(string_list keys, const char *given) {
     return found;
 }
 
-/* What follows `prefix`, in any case; NULL if the text does not begin so. */
-static const char *after(const char *text, const char *prefix) {
-    size_t length = strlen(prefix);
-    return text && strncasecmp(text, prefix, length) == 0 ? text + length : NULL;
-}
-
 bool key_is_accepted(string_list keys, const char *authorization, const char *api_key) {
     if (!keys.count)
         return true;
-    const char *bearer = after(authorization, "Bearer ");
+    const char *bearer = after_prefix(authorization, "Bearer ");
     return is_key(keys, bearer ? bearer : authorization) || is_key(keys, api_key);
 }
 
@@ -62,8 +58,8 @@ static host_kind classify(const char *authority) {
 }
 
 static const char *web_authority(const char *origin) {
-    const char *authority = after(origin, "http://");
-    return authority ? authority : after(origin, "https://");
+    const char *authority = after_prefix(origin, "http://");
+    return authority ? authority : after_prefix(origin, "https://");
 }
 
 static bool is_local(const char *origin) {
@@ -71,7 +67,7 @@ static bool is_local(const char *origin) {
     static const char *const programs[] = {"app://", "tauri://", "vscode-file://",
                                            "vscode-webview://"};
     for (size_t i = 0; i < COUNT(programs); i++) {
-        if (after(origin, programs[i]))
+        if (after_prefix(origin, programs[i]))
             return true;
     }
     const char *authority = web_authority(origin);
@@ -90,7 +86,7 @@ static bool is_this_server(const char *origin, const char *host) {
 
 /* An address that was copied from a browser ends in a slash, and an origin never does. */
 static bool names_origin(const char *entry, const char *origin) {
-    const char *rest = after(entry, origin);
+    const char *rest = after_prefix(entry, origin);
     return rest && (!*rest || strcmp(rest, "/") == 0);
 }
 

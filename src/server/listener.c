@@ -9,8 +9,6 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define SOCKET_TYPE (SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK)
-
 /* Returns 0, or the errno that stopped it. */
 static int listen_at(const struct sockaddr *address, socklen_t length, listener *l) {
     int fd = socket(address->sa_family, SOCKET_TYPE, 0);

@@ -4,6 +4,11 @@
 
 #include "base/diag.h"
 
+#include <sys/socket.h>
+
+/* Of every socket that the server makes. */
+#define SOCKET_TYPE (SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK)
+
 typedef struct {
     int socket;       /* the caller closes it */
     const char *path; /* of a Unix socket, which the caller removes; else NULL */

@@ -1,11 +1,11 @@
 /* relay.c: passes a request to its model's child, and the reply back as it comes. */
 #include "server/router/core.h"
 
+#include "base/web.h"
 #include "server/body.h"
 #include "server/wait.h"
 
 #include <assert.h>
-#include <ctype.h>
 #include <stdio.h>
 
 #define CAUSE_PATIENCE SECOND /* for the supervisor to learn why a child has gone */
@@ -31,12 +31,8 @@ size_t relay_bytes(void) {
 /* The request */
 
 static void write_encoded(writer *w, const char *text) {
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-        char encoded[4] = {(char)*c};
-        if (!isalnum(*c) && !strchr("/-._", *c))
-            snprintf(encoded, sizeof encoded, "%%%02X", *c);
-        write_raw(w, encoded);
-    }
+    for (const char *c = text; *c; c++)
+        write_raw(w, url_escape(*c).text);
 }
 
 static void write_pair(void *head, const char *name, const char *value) {

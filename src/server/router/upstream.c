@@ -1,15 +1,14 @@
 #include "server/router/upstream.h"
 
+#include "base/web.h"
+#include "server/listener.h"
 #include "server/wait.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 #include <unistd.h>
-
-#define SOCKET_TYPE (SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK)
 
 /* When the router stops, a child has so long to end its replies in their own dialects. */
 #define FAREWELL_TIME (600 * MILLISECOND)
@@ -102,22 +101,18 @@ static status read_line(upstream *u, const char **line, diag *d) {
     return OK;
 }
 
-static const char *header_value(const char *line, const char *start) {
-    return strncasecmp(line, start, strlen(start)) == 0 ? line + strlen(start) : NULL;
-}
-
 static status read_head(upstream *u, diag *d) {
     const char *line;
     TRY(read_line(u, &line, d));
-    const char *code = header_value(line, "HTTP/1.1 ");
+    const char *code = after_prefix(line, "HTTP/1.1 ");
     if (!code)
         return gone(d);
     u->http_status = (unsigned)strtoul(code, NULL, 10);
     u->length = UINT64_MAX;
     while (*line) {
         TRY(read_line(u, &line, d));
-        const char *type = header_value(line, "Content-Type: ");
-        const char *length = header_value(line, "Content-Length: ");
+        const char *type = header_value(line, "Content-Type:");
+        const char *length = header_value(line, "Content-Length:");
         if (type)
             snprintf(u->content_type, sizeof u->content_type, "%s", type);
         if (length)
