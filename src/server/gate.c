@@ -1,6 +1,8 @@
 #include "server/gate.h"
 
-#include "server/access.h"
+#include "server/dispatch.h"
+#include "server/keys.h"
+#include "server/origins.h"
 #include "server/routes.h"
 
 static bool header_is(const request *r, const char *name, const char *value) {
@@ -69,5 +71,5 @@ void gate_judge(request *r, const char *method, const char *path) {
                        "a browser may not read from the server under this host name; use its IP "
                        "address, or add the name's origin to --cors-origins");
     else
-        route_admit(r, method, path);
+        dispatch_admit(r, method, path);
 }

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/sanitized.h"
 #include "server/body.h"
+#include "server/dispatch.h"
 #include "server/gate.h"
 #include "server/http_reply.h"
 #include "server/routes.h"
@@ -108,7 +109,7 @@ static enum MHD_Result on_request(void *table, struct MHD_Connection *link, cons
         *data_bytes = 0;
     } else {
         if (!r->http_status)
-            route_handle(r);
+            dispatch_handle(r);
         reply_now = true;
     }
     if (!reply_now) {

@@ -1,4 +1,4 @@
-/* routes.h: which handler answers which path, and which requests get that far. */
+/* routes.h: which handler answers which path. */
 #ifndef KEEL_SERVER_ROUTES_H
 #define KEEL_SERVER_ROUTES_H
 
@@ -28,15 +28,7 @@ struct delegate {
 /* Sets the request's route, if there is one for the path. */
 void route_find(request *r, const char *method, const char *path);
 
-/* Then: refuses a request that cannot be served, now or ever. Never waits. */
-void route_admit(request *r, const char *method, const char *path);
-
-/* Counts a request that may take long toward server_max_jobs. Those with a body are counted. */
-MUST_USE status route_join_queue(request *r, diag *d);
-
-/* Once the body is in: makes the reply of an admitted request, or the start of it. */
-void route_handle(request *r);
-
+bool route_takes_method(const route *found, const char *method);
 const char *route_methods(const route *found); /* for the Allow header */
 
 /* info.c */

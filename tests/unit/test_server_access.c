@@ -1,6 +1,7 @@
 #include "support/test.h"
 
-#include "server/access.h"
+#include "server/keys.h"
+#include "server/origins.h"
 
 static void only_a_whole_key_is_accepted(void **state) {
     (void)state;

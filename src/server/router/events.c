@@ -1,6 +1,7 @@
 /* events.c: /models/sse. A listener gets each model's newest status, so none can fall behind. */
 #include "server/router/core.h"
 
+#include "server/dispatch.h"
 #include "server/wait.h"
 
 typedef struct {
@@ -71,7 +72,7 @@ static void stop_events(feed *f) {
 
 status handle_model_events(request *r, const json_t *body, diag *d) {
     (void)body;
-    TRY(route_join_queue(r, d));
+    TRY(dispatch_join_queue(r, d));
     TRY(request_borrow(r, &r->answer, &r->service->answers, sizeof(subscription), d));
     subscription *s = arena_alloc(&r->answer.memory, sizeof *s);
     roster *t = &router_of(r)->roster;

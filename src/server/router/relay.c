@@ -3,6 +3,7 @@
 
 #include "base/web.h"
 #include "server/body.h"
+#include "server/dispatch.h"
 #include "server/wait.h"
 
 #include <assert.h>
@@ -239,7 +240,7 @@ status relay_request(request *r, const json_t *body, diag *d) {
         TRY(request_borrow(r, &r->answer, &r->service->answers, text.length, d));
         text.data = memcpy(r->answer.memory.base, text.data, text.length);
     } else {
-        TRY(route_join_queue(r, d));
+        TRY(dispatch_join_queue(r, d));
     }
 
     router *owner = router_of(r);

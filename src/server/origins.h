@@ -1,11 +1,8 @@
-/* access.h: who may call: API keys and web origins. A header that is absent is NULL. */
-#ifndef KEEL_SERVER_ACCESS_H
-#define KEEL_SERVER_ACCESS_H
+/* origins.h: which web origins and host names may call. A header that is absent is NULL. */
+#ifndef KEEL_SERVER_ORIGINS_H
+#define KEEL_SERVER_ORIGINS_H
 
 #include "server/server.h"
-
-/* Takes the Authorization and X-Api-Key headers. Its time says nothing about any key. */
-bool key_is_accepted(string_list keys, const char *authorization, const char *api_key);
 
 /* Takes the Origin and Host headers. `allowed` is server_options.cors_origins. */
 bool origin_is_allowed(string_list allowed, const char *origin, const char *host);
