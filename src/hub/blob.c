@@ -18,13 +18,23 @@
 #define TRIES_AT_FIRST 4
 #define TRIES_UNDER_WAY 8
 
+/* Only its size tells an answer from a login page, and that may not be stated. So an answer that
+ * starts within the partial file is compared with it, and not written over it. */
+typedef struct {
+    bool has_begun;
+    bool differs;     /* from the partial file, and so is only counted */
+    uint64_t at;      /* the place of its next byte */
+    uint64_t earlier; /* how much of the partial file is not from this answer */
+} answer;
+
 typedef struct {
     const repo_file *file;
     char path[PATH_MAX];
     int fd;
-    uint64_t length;   /* of the partial file */
-    bool is_receiving; /* the present answer has been checked */
-    digest hash;       /* of a start of the file, which is usually all of it */
+    uint64_t length;    /* of the partial file */
+    digest hash;        /* of a start of the file, which is usually all of it */
+    answer answer;      /* the present one */
+    bool range_refused; /* by the last one */
     progress meter;
 } partial_blob;
 
@@ -63,23 +73,33 @@ static status wrong_size(const partial_blob *blob, diag *d) {
 }
 
 /* An answer of the wrong size is some other content, so none of it is kept. */
-static status discard_answer(partial_blob *blob, const transfer *t, diag *d) {
-    if (blob->is_receiving)
-        TRY(cut_back(blob, t->offset, d));
+static status discard_answer(partial_blob *blob, diag *d) {
+    TRY(cut_back(blob, blob->answer.earlier, d));
     return wrong_size(blob, d);
 }
 
-static status receive(transfer *t, str bytes, diag *d) {
-    partial_blob *blob = t->context;
-    if (!blob->is_receiving) {
-        bool size_differs = t->whole_size != UNKNOWN_SIZE && t->whole_size != blob->file->size;
-        if (size_differs || t->offset > blob->length)
-            return wrong_size(blob, d);
-        TRY(cut_back(blob, t->offset, d));
-        blob->is_receiving = true;
+/* Takes off the start of `bytes` what the partial file holds already. */
+static status pass_over_known(partial_blob *blob, const transfer *t, str *bytes, diag *d) {
+    const input_file file = {blob->path, blob->fd, blob->length};
+    answer *a = &blob->answer;
+    char piece[READ_BYTES];
+    while (bytes->length > 0 && a->at < blob->length && !a->differs) {
+        size_t length = MIN(MIN(sizeof piece, bytes->length), blob->length - a->at);
+        TRY(input_read(&file, a->at, piece, length, d));
+        if (memcmp(piece, bytes->data, length) == 0) {
+            a->at += length;
+            *bytes = (str){bytes->data + length, bytes->length - length};
+        } else if (t->whole_size == blob->file->size) { /* It is the disk's copy that is spoilt. */
+            a->earlier = a->at;
+            TRY(cut_back(blob, a->at, d));
+        } else {
+            a->differs = true;
+        }
     }
-    if (bytes.length > blob->file->size - blob->length)
-        return discard_answer(blob, t, d);
+    return OK;
+}
+
+static status append(partial_blob *blob, str bytes, diag *d) {
     while (bytes.length > 0) {
         ssize_t written = pwrite(blob->fd, bytes.data, bytes.length, (off_t)blob->length);
         if (written < 0 && errno == EINTR)
@@ -95,18 +115,39 @@ static status receive(transfer *t, str bytes, diag *d) {
     return OK;
 }
 
-static status fetch_rest(hub_client *client, partial_blob *blob, transfer *t, diag *d) {
-    t->from = blob->length;
-    blob->is_receiving = false;
-    status result = client_get(client, t, d);
-    if (result != OK && t->http_status == 416 && t->from > 0) {
-        TRY(cut_back(blob, 0, d));
-        t->may_retry = true;
+static status receive(transfer *t, str bytes, diag *d) {
+    partial_blob *blob = t->context;
+    answer *a = &blob->answer;
+    if (!a->has_begun) {
+        bool size_differs = t->whole_size != UNKNOWN_SIZE && t->whole_size != blob->file->size;
+        if (size_differs || t->offset > blob->length)
+            return wrong_size(blob, d);
+        a->has_begun = true;
+        a->at = t->offset;
     }
+    if (bytes.length > blob->file->size - a->at)
+        return discard_answer(blob, d);
+    TRY(pass_over_known(blob, t, &bytes, d));
+    a->at += bytes.length;
+    return a->differs ? OK : append(blob, bytes, d);
+}
+
+static status fetch_rest(hub_client *client, partial_blob *blob, transfer *t, diag *d) {
+    t->from = blob->range_refused ? 0 : blob->length;
+    blob->answer = (answer){.earlier = blob->length};
+    status result = client_get(client, t, d);
+    blob->range_refused = t->http_status == 416 && t->from > 0;
+    t->may_retry |= blob->range_refused;
     if (result != OK || blob->length == blob->file->size)
         return result;
+    if (blob->answer.differs && blob->answer.at == blob->file->size) { /* It was the file. */
+        TRY(cut_back(blob, 0, d));
+        t->may_retry = true;
+        return fail(d, ERR_IO, "the earlier part of %.200s was spoilt; try again",
+                    blob->file->path);
+    }
     if (t->whole_size != blob->file->size)
-        return discard_answer(blob, t, d);
+        return discard_answer(blob, d);
     t->may_retry = true;
     return fail(d, ERR_IO, "the server sent only a part of %.200s; try again", blob->file->path);
 }

@@ -98,6 +98,20 @@ def hang_up(request):
     request.close_connection = True
 
 
+def chunked(body, end=b"0\r\n\r\n"):
+    """A 200 that states no length, whatever the range."""
+    headers = {"Content-Length": None, "Transfer-Encoding": "chunked"}
+    sent = b"%x\r\n%s\r\n%s" % (len(body), body, end)
+    return lambda request, _: request.answer(200, sent, headers, send=len(sent))
+
+
+def leave_partial(hub, user, data):
+    partial = user.folder / "blobs" / f"{hub.blob_name(MODEL)}.incomplete"
+    partial.parent.mkdir(parents=True)
+    partial.write_bytes(data)
+    return partial
+
+
 def keep_silent(request):
     request.server.hub.closing.wait(120)
 
@@ -366,9 +380,7 @@ def test_wrong_update_leaves_the_cached_model_in_use(hub, user):
     ids=["whole", "sound", "zeros", "one bit"],
 )
 def test_what_an_earlier_run_left_is_checked_too(hub, user, left, ranges):
-    partial = user.folder / "blobs" / f"{hub.blob_name(MODEL)}.incomplete"
-    partial.parent.mkdir(parents=True)
-    partial.write_bytes(left)
+    leave_partial(hub, user, left)
     user.gets()
     assert user.blobs() == {hub.blob_name(MODEL): DATA}
     assert [seen.range for seen in hub.downloads()] == ranges
@@ -433,6 +445,40 @@ def test_wrong_size_is_not_kept(hub, user, body, headers):
     hub.faults.append(lambda request, data: request.answer(200, body, headers, send=len(body)))
     assert f"not the {len(DATA)} bytes" in user.is_refused()
     assert user.blobs() == {}
+
+
+PAGE = b"<html>Log in</html>"
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [
+        [chunked(PAGE)],
+        [chunked(PAGE * 1000)],
+        [chunked(PAGE * 20_000)],
+        [chunked(PAGE * 1000, end=b""), refusal(403)],
+        [refusal(416), refusal(403)],
+        [lambda request, data: request.answer(200, data, send=100), refusal(403)],
+    ],
+    ids=["page", "past the part", "past the file", "cut page", "416", "cut restart"],
+)
+def test_no_answer_costs_what_has_arrived(hub, user, faults):
+    partial = leave_partial(hub, user, DATA[:5000])
+    hub.faults += faults
+    user.is_refused()
+    assert partial.read_bytes() == DATA[:5000]
+
+
+@pytest.mark.parametrize("left", [DATA[:200_000], spoilt(DATA[:200_000])], ids=["sound", "spoilt"])
+@pytest.mark.parametrize(
+    "whole",
+    [chunked(DATA), lambda request, data: request.answer(200, data)],
+    ids=["unsized", "sized"],
+)
+def test_server_that_always_sends_the_whole_file_finishes(hub, user, left, whole):
+    leave_partial(hub, user, left)
+    hub.faults += [whole, whole, refusal(403)]
+    assert user.gets().read_bytes() == DATA
 
 
 def test_retries_end(hub, user):
