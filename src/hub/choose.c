@@ -56,14 +56,24 @@ static bool has_tag(const char *path, const char *tag) {
     return false;
 }
 
-/* A NULL tag matches any model. */
+bool choose_ends_in_tag(const char *path, const char *tag) {
+    str own = choose_tag_of(path);
+    return own.length == strlen(tag) && strncasecmp(own.data, tag, own.length) == 0;
+}
+
+/* A NULL tag matches any model. The last word counts most: m-qat-Q4_0-BF16.gguf holds BF16. */
 static const repo_file *find_model(const repo_listing *listing, const char *tag) {
+    const repo_file *mention = NULL;
     for (size_t i = 0; i < listing->count; i++) {
         const repo_file *file = &listing->files[i];
-        if (choose_is_model(file->path) && (!tag || has_tag(file->path, tag)))
+        if (!choose_is_model(file->path))
+            continue;
+        if (!tag || choose_ends_in_tag(file->path, tag))
             return file;
+        if (!mention && has_tag(file->path, tag))
+            mention = file;
     }
-    return NULL;
+    return mention;
 }
 
 static const repo_file *find_default(const repo_listing *listing) {

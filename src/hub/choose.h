@@ -20,5 +20,6 @@ bool choose_is_model(const char *path);
 
 /* The last word of the file's name, which by custom is its quant. */
 str choose_tag_of(const char *path);
+bool choose_ends_in_tag(const char *path, const char *tag); /* in any case */
 
 #endif

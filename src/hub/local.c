@@ -112,20 +112,34 @@ static bool choose_flat(const repo_cache *cache, const repo_name *name, const ch
     return choose_from(&listing, name, file, choice) && !choice->convert_to;
 }
 
+/* Whether the tag stands only somewhere else in the file's name than at its end. */
+static bool is_fallback(const repo_name *name, const char *file, const model_choice *choice) {
+    return name->tag[0] && !file && !choice->convert_to &&
+           !choose_ends_in_tag(choice->wanted.files[0].path, name->tag);
+}
+
 bool local_choose(const repo_cache *cache, const repo_name *name, const char *file, arena *memory,
                   model_choice *choice) {
     snapshot snapshots[MAX_SNAPSHOTS];
     size_t count = list_snapshots(cache, snapshots);
+    bool found = false;
     for (size_t i = 0; i < count; i++) {
         repo_listing listing = {.memory = memory};
         memcpy(listing.commit, snapshots[i].commit, sizeof listing.commit);
         char root[PATH_MAX];
         cache_snapshot_path(cache, listing.commit, "", root);
         list_folder(root, "", MAX_DEPTH, &listing);
-        if (choose_from(&listing, name, file, choice))
+        model_choice candidate;
+        if (!choose_from(&listing, name, file, &candidate))
+            continue;
+        bool is_exact = !is_fallback(name, file, &candidate);
+        if (is_exact || !found)
+            *choice = candidate;
+        if (is_exact)
             return true;
+        found = true;
     }
-    return cache->flat_folder[0] && choose_flat(cache, name, file, memory, choice);
+    return found || (cache->flat_folder[0] && choose_flat(cache, name, file, memory, choice));
 }
 
 void local_list_all(const repo_cache *cache, repo_listing *listing) {

@@ -152,6 +152,16 @@ def test_tag_chooses_the_file(hub, user, tag, absent, expected):
     assert user.gets(REPO + tag, "--offline").read_text() == expected
 
 
+def test_the_last_word_of_a_name_counts_most(hub, user):
+    floats, quant = "g-qat-Q4_0-BF16.gguf", "g-qat-Q4_0-Q4_0.gguf"
+    hub.files = named_files(floats, quant)
+    assert user.gets(f"{REPO}:q4_0").read_text() == quant
+    hub.commit = "2" * 40  # The newest snapshot then holds only the other file.
+    assert user.gets(f"{REPO}:BF16").read_text() == floats
+    assert user.gets(f"{REPO}:Q4_0", "--offline").read_text() == quant  # as a router asks
+    assert user.gets(f"{REPO}:qat", "--offline").read_text() == floats
+
+
 def test_missing_quant_lists_the_others(hub, user):
     hub.files = named_files("m-Q8_0.gguf", "m-IQ2_M-00001-of-00001.gguf", "mmproj-F16.gguf")
     assert user.is_refused(f"{REPO}:Q3_K").endswith("no quant Q3_K; choose one of IQ2_M, Q8_0")
