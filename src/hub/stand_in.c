@@ -8,14 +8,17 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define FIRST_BYTES (256 * KIB) /* holds the header of any shard but the first */
 #define GROWTH 4
 
 static char folder[PATH_MAX]; /* empty until there is one */
+static pid_t sweeper;
 
 typedef struct {
     input_file file; /* goes by the hub's name for it */
@@ -33,6 +36,33 @@ static void remove_folder(void) {
     rmdir(folder);
 }
 
+/* A process that removes the folder once this one is gone, whichever signal has ended it. */
+static void start_sweeper(void) {
+    int lifeline[2];
+    if (pipe2(lifeline, O_CLOEXEC) != 0)
+        return;
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &previous);
+    sweeper = fork();
+    if (sweeper == 0) {
+        setsid(); /* out of the reach of a signal to the whole group */
+        close(lifeline[1]);
+        char nothing;
+        if (read(lifeline[0], &nothing, 1) == 0)
+            remove_folder();
+        _exit(0);
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    close(lifeline[0]);
+}
+
+static void clean_up(void) {
+    remove_folder();
+    if (sweeper > 0 && kill(sweeper, SIGKILL) == 0)
+        waitpid(sweeper, NULL, 0);
+}
+
 static status cannot_write(diag *d) {
     return fail(d, ERR_IO, "cannot keep the model's header in %s: %s; set TMPDIR to another folder",
                 folder, strerror(errno));
@@ -43,8 +73,10 @@ static status make_folder(diag *d) {
         return OK;
     const char *parent = hub_setting("TMPDIR");
     snprintf(folder, sizeof folder, "%s/keel-headers-XXXXXX", parent ? parent : "/tmp");
-    if (mkdtemp(folder) && atexit(remove_folder) == 0)
+    if (mkdtemp(folder) && atexit(clean_up) == 0) {
+        start_sweeper();
         return OK;
+    }
     status result = cannot_write(d);
     folder[0] = 0;
     return result;

@@ -6,7 +6,7 @@
 #include "hub/cache.h"
 #include "hub/client.h"
 
-/* `path` becomes that of the first file. The folder is removed when the program exits. */
+/* `path` becomes that of the first file. The folder is removed however the program ends. */
 MUST_USE status stand_ins_make(hub_client *client, const repo_name *name,
                                const repo_listing *wanted, char path[PATH_MAX], diag *d);
 

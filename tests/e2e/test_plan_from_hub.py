@@ -1,10 +1,15 @@
 """keel plan -hf fetches the headers, and nothing else."""
 
+import os
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from harness import environment
 from mock_hub import REPO, MockHub
+from routing import wait_for
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "scripts"))
 import synth
@@ -56,3 +61,15 @@ def test_a_login_page_is_not_taken_for_the_header(keel, hub, env, tmp_path):
     publish(hub, tmp_path, 1)
     hub.faults.append(lambda handler, _: handler.answer(200, b"<html>Please log in</html>"))
     assert "a login page" in keel.refuses("plan", "-hf", REPO, *FLAGS, env=env)
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_a_plan_that_is_stopped_leaves_nothing(keel, hub, env, how):
+    hub.files = {"m-Q8_0.gguf": bytes(1000)}
+    hub.faults.append(lambda *_: hub.closing.wait(60))
+    argv = keel.argv("plan", "-hf", REPO, *FLAGS)
+    with subprocess.Popen(argv, env=environment(env), start_new_session=True) as plan:
+        wait_for(hub.downloads)
+        assert list(env["TMPDIR"].glob("keel-headers-*/*.gguf"))
+        os.killpg(plan.pid, how)  # to the whole group, as a terminal does
+    wait_for(lambda: not list(env["TMPDIR"].glob("keel-headers-*")))
