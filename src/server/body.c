@@ -29,17 +29,26 @@ str body_text(request *r) {
     return (str){storage(r), r->received_bytes};
 }
 
+/* A body of unknown length doubles its room while some is free. Only when none is does it wait, and
+ * then for the most that it may need, so that it waits once. */
+static status move_to_more_room(request *r, uint64_t total, diag *d) {
+    budget *bodies = &r->service->bodies;
+    uint64_t most = r->declared_bytes ? r->declared_bytes : largest_body(r);
+    lease larger = {0};
+    if (r->declared_bytes || !lease_try_beyond(&larger, bodies, 2 * total, largest_body(r)))
+        TRY(request_borrow(r, &larger, bodies, most, d));
+    memcpy(larger.memory.base, storage(r), r->received_bytes);
+    lease_replace(&r->body_memory, &larger);
+    return OK;
+}
+
 status body_store(request *r, str part, diag *d) {
     uint64_t total = r->received_bytes + part.length;
     TRY(body_check_size(r, total, d));
-    if (total > sizeof r->small && !r->body_memory.from) {
-        /* A lease cannot grow, so a body of unknown length takes the most that it may need. */
-        uint64_t bytes = r->declared_bytes ? r->declared_bytes : largest_body(r);
-        TRY(request_borrow(r, &r->body_memory, &r->service->bodies, bytes, d));
-        memcpy(storage(r), r->small, r->received_bytes);
-    }
-    if (r->body_memory.from && total > r->body_memory.memory.capacity)
+    if (r->declared_bytes && total > r->declared_bytes)
         return fail(d, ERR_INPUT, "the request's body is longer than its Content-Length");
+    if (total > (r->body_memory.from ? r->body_memory.memory.capacity : sizeof r->small))
+        TRY(move_to_more_room(r, total, d));
     memcpy(storage(r) + r->received_bytes, part.data, part.length);
     return OK;
 }

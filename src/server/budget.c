@@ -29,10 +29,15 @@ size_t budget_largest(const budget *b) {
     return b->block.capacity / 8 * 7 / GRAIN * GRAIN;
 }
 
-static void unlink_lease(lease **list, const lease *l) {
+/* Puts `next` where the list points to `l`. */
+static void relink(lease **list, const lease *l, lease *next) {
     while (*list != l)
         list = &(*list)->next;
-    *list = l->next;
+    *list = next;
+}
+
+static void unlink_lease(lease **list, const lease *l) {
+    relink(list, l, l->next);
 }
 
 /* Moves a waiter into the first gap between the offsets `at` and `end` that is large enough. */
@@ -63,15 +68,17 @@ static bool place(budget *b, lease *l) {
     return place_within(b, l, spoken_for, budget_largest(b));
 }
 
-bool lease_take(lease *l, budget *b, size_t bytes, give_up_fn *give_up, void *context) {
-    assert(!l->from && bytes <= budget_largest(b));
+/* Locks the budget, and makes `l` its youngest waiter. */
+static void lock_and_queue(lease *l, budget *b, size_t bytes) {
+    assert(!l->from);
     *l = (lease){.memory.capacity = round_up(MAX(bytes, 1), GRAIN), .from = b};
-
     pthread_mutex_lock(&b->lock);
-    lease **last = &b->waiting;
-    while (*last)
-        last = &(*last)->next;
-    *last = l;
+    relink(&b->waiting, NULL, l);
+}
+
+bool lease_take(lease *l, budget *b, size_t bytes, give_up_fn *give_up, void *context) {
+    assert(bytes <= budget_largest(b));
+    lock_and_queue(l, b, bytes);
     while (!place(b, l)) {
         if (give_up(context)) {
             unlink_lease(&b->waiting, l);
@@ -83,6 +90,26 @@ bool lease_take(lease *l, budget *b, size_t bytes, give_up_fn *give_up, void *co
     pthread_cond_broadcast(&b->changed); /* Another waiter may be the oldest now. */
     pthread_mutex_unlock(&b->lock);
     return l->from != NULL;
+}
+
+bool lease_try_beyond(lease *l, budget *b, size_t bytes, size_t offset) {
+    lock_and_queue(l, b, bytes);
+    if (!place_within(b, l, round_up(offset, GRAIN), budget_largest(b))) {
+        unlink_lease(&b->waiting, l);
+        *l = (lease){0};
+    }
+    pthread_mutex_unlock(&b->lock);
+    return l->from != NULL;
+}
+
+void lease_replace(lease *l, lease *by) {
+    lease_return(l);
+    budget *b = by->from;
+    pthread_mutex_lock(&b->lock);
+    *l = *by;
+    relink(&b->held, by, l);
+    pthread_mutex_unlock(&b->lock);
+    *by = (lease){0};
 }
 
 void lease_return(lease *l) {

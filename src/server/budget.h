@@ -42,4 +42,11 @@ typedef bool give_up_fn(void *context);
 MUST_USE bool lease_take(lease *l, budget *b, size_t bytes, give_up_fn *give_up, void *context);
 void lease_return(lease *l); /* takes an empty one too */
 
+/* Takes room past `offset` if there is some now. If no lease_take of this budget asks for more than
+ * `offset` bytes, such a lease is in no waiter's way, so its holder may wait for a second. */
+MUST_USE bool lease_try_beyond(lease *l, budget *b, size_t bytes, size_t offset);
+
+/* Returns `l`, and moves `by` into it. */
+void lease_replace(lease *l, lease *by);
+
 #endif

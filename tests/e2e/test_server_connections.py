@@ -5,6 +5,7 @@ import json
 import select
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from api import CHAT, ENDLESS, PATHS, ok, question, refusal, refusal_at
@@ -68,3 +69,28 @@ def test_every_connection_of_a_flood_is_answered(serve_both_ways, tmp_path_facto
     for path, client in flood:
         assert "busy" in refusal_at(path, Reply.receive(client), 503)
     assert ok(server.get("/health")) == {"status": "ok"}
+
+
+def post_in_chunks(server, body, timeout):
+    parts = (body[at : at + 5000] for at in range(0, len(body), 5000))
+    with contextlib.closing(server.connect(timeout)) as connection:
+        connection.request("POST", "/tokenize", parts)
+        return Reply.read(connection.getresponse())
+
+
+def test_bodies_of_unknown_length_share_the_memory(serve, tiny_model, dial):
+    server = serve("-m", tiny_model, "-t", 1, "--request-memory", 16)  # bodies of up to 1 MiB
+
+    def arrives_whole(size, timeout=PATIENCE):
+        body = b'{"content": "a",' + b" " * size + b'"add_special": false}'
+        return ok(post_in_chunks(server, body, timeout)) == {"tokens": [ord("a")]}
+
+    start = b"POST /tokenize HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n"
+    stalled = [dial(server, start + b"2400\r\n" + b" " * 0x2400 + b"\r\n") for _ in range(2)]
+    assert all(arrives_whole(size, timeout=15) for size in (10_000, 100_000, 1_000_000))
+    with ThreadPoolExecutor(8) as pool:  # Each holds some memory while it waits for more.
+        assert all(pool.map(arrives_whole, [1_000_000, 300_000] * 8))
+    assert "1024 KiB" in refusal(post_in_chunks(server, b" " * 1_100_000, PATIENCE), 413)
+    for client in stalled:
+        client.sendall(b"2\r\n{}\r\n0\r\n\r\n")
+        assert ok(Reply.receive(client)) == {"tokens": []}
