@@ -29,6 +29,13 @@ size_t budget_largest(const budget *b) {
     return b->block.capacity / 8 * 7 / GRAIN * GRAIN;
 }
 
+bool budget_has_waiters(budget *b) {
+    pthread_mutex_lock(&b->lock);
+    bool any = b->waiting != NULL;
+    pthread_mutex_unlock(&b->lock);
+    return any;
+}
+
 /* Puts `next` where the list points to `l`. */
 static void relink(lease **list, const lease *l, lease *next) {
     while (*list != l)

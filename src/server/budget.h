@@ -34,6 +34,8 @@ void budget_destroy(budget *b);
 /* The most that one lease may hold. */
 size_t budget_largest(const budget *b);
 
+bool budget_has_waiters(budget *b);
+
 /* Asked a few times a second whether a wait has lost its point. */
 typedef bool give_up_fn(void *context);
 

@@ -13,14 +13,29 @@
 #define LONGEST_PAUSE (30 * SECOND)
 #define SLOWEST_BYTES_PER_SECOND (8 * KIB)
 
-static uint64_t silence_limit(const connections *table) {
-    uint32_t seconds = table->service->options.timeout_seconds;
+/* A body that is dropped has no place in the queue, so it may be holding a spare connection. It is
+ * read only because a client that is still sending would miss the reply. */
+#define DROPPING_PAUSE (2 * SECOND) /* and its whole time, when connections are short */
+#define DROPPING_TIME (30 * SECOND)
+
+static uint64_t silence_limit(const service *s) {
+    uint32_t seconds = s->options.timeout_seconds;
     return seconds ? seconds * SECOND : UINT64_MAX;
 }
 
-static uint64_t full_credit(const connections *table) {
-    uint64_t limit = silence_limit(table);
+static uint64_t full_credit(const service *s) {
+    uint64_t limit = silence_limit(s);
     return limit == UINT64_MAX ? limit : MIN(limit, LONGEST_PAUSE);
+}
+
+static uint64_t time_until(uint64_t due) {
+    uint64_t now = clock_now();
+    return due > now ? due - now : 0;
+}
+
+static void earn_credit(connection *c, size_t bytes) {
+    uint64_t earned = bytes * SECOND / SLOWEST_BYTES_PER_SECOND;
+    c->credit = MIN(sat_add(c->credit, earned), full_credit(c->request.service));
 }
 
 static void cut_off(connection *c, const refusal *why) {
@@ -31,18 +46,31 @@ static void cut_off(connection *c, const refusal *why) {
     shutdown(c->socket, SHUT_RDWR); /* Its own thread wakes and cleans up. */
 }
 
+static bool has_passed(uint64_t since, uint64_t limit, uint64_t now) {
+    return since && sat_add(since, limit) < now;
+}
+
+static bool sends_too_slowly(const connection *c, bool crowded, uint64_t now) {
+    uint64_t dropping_limit = crowded ? DROPPING_PAUSE : DROPPING_TIME;
+    return c->due && (c->due < now || has_passed(c->dropping_since, dropping_limit, now));
+}
+
 static void close_slow(const connections *table) {
     static const refusal too_slow = {
         .http_status = 408,
         .message = "the request arrived too slowly; send it again, without a pause"};
+    service *s = table->service;
     /* Connections that are only kept alive must not lock out /health. */
-    bool crowded = table->open > server_max_jobs(&table->service->options);
+    bool crowded = table->open > server_max_jobs(&s->options);
+    bool memory_is_short = s->ready && budget_has_waiters(&s->answers);
     uint64_t now = clock_now();
     for (connection *c = table->entries; c < table->entries + table->count; c++) {
-        uint64_t limit = crowded && !c->busy ? CROWDED_IDLE_TIME : silence_limit(table);
-        uint64_t since = c->silent_since;
-        bool is_silent = since && sat_add(since, limit) < now;
-        if (c->socket >= 0 && (is_silent || (c->due && c->due < now)))
+        if (c->socket < 0)
+            continue;
+        uint64_t limit = crowded && !c->busy ? CROWDED_IDLE_TIME : silence_limit(s);
+        bool is_silent = has_passed(c->silent_since, limit, now);
+        bool holds_others_up = memory_is_short && has_passed(c->reading_due, 0, now);
+        if (is_silent || holds_others_up || sends_too_slowly(c, crowded, now))
             cut_off(c, &too_slow);
     }
 }
@@ -151,25 +179,48 @@ void connections_remove(connections *table, connection *c) {
 /* A request's arrival */
 
 void connections_expect_request(connections *table, connection *c) {
-    c->credit = full_credit(table);
-    connections_expect_more(table, c);
+    c->credit = full_credit(table->service);
+    connections_expect_more(table, c, true);
 }
 
 bool connections_take_part(connections *table, connection *c, size_t bytes) {
     pthread_mutex_lock(&table->lock);
-    uint64_t now = clock_now();
-    uint64_t left = c->due > now ? c->due - now : 0;
-    c->credit = MIN(sat_add(left, bytes * SECOND / SLOWEST_BYTES_PER_SECOND), full_credit(table));
-    c->due = c->silent_since = 0;
+    c->credit = time_until(c->due);
+    earn_credit(c, bytes);
+    c->due = c->silent_since = c->reading_due = 0;
     bool is_in_time = !c->cut_off;
     pthread_mutex_unlock(&table->lock);
     return is_in_time;
 }
 
-void connections_expect_more(connections *table, connection *c) {
+void connections_expect_more(connections *table, connection *c, bool is_wanted) {
     pthread_mutex_lock(&table->lock);
-    c->due = sat_add(clock_now(), c->credit);
+    uint64_t now = clock_now();
+    if (is_wanted)
+        c->dropping_since = 0;
+    else if (!c->dropping_since)
+        c->dropping_since = now;
+    c->due = sat_add(now, is_wanted ? c->credit : MIN(c->credit, DROPPING_PAUSE));
     pthread_mutex_unlock(&table->lock);
+}
+
+/* Its reply */
+
+void connection_begin_reply(connection *c) {
+    c->credit = full_credit(c->request.service);
+    connection_expect_reader(c, 0);
+}
+
+void connection_make_part(connection *c) {
+    c->credit = time_until(c->reading_due);
+    c->silent_since = c->reading_due = 0;
+}
+
+void connection_expect_reader(connection *c, size_t bytes) {
+    earn_credit(c, bytes);
+    uint64_t now = clock_now();
+    c->silent_since = now;
+    c->reading_due = c->request.answer.from ? sat_add(now, c->credit) : 0;
 }
 
 /* Stopping */

@@ -15,7 +15,11 @@ typedef struct {
     /* While a request arrives. The table's lock guards these, and `request` while `due` is set. */
     uint64_t credit; /* how long the client may yet keep us waiting; each byte earns a little */
     uint64_t due;    /* when that runs out; 0 unless we wait for a part of the request */
+    uint64_t dropping_since; /* 0 while its body is wanted */
     bool cut_off;
+
+    /* Like `due`, for a reply that holds memory. It counts only while others wait for some. */
+    _Atomic uint64_t reading_due;
 } connection;
 
 typedef struct {
@@ -44,10 +48,16 @@ connection *connections_add(connections *table, int socket);
 void connections_remove(connections *table, connection *c);
 
 /* The connection's thread calls these as a request begins, and around each part of it. If the part
- * comes too late, the client has had its 408, and take_part gives false. */
+ * comes too late, the client has had its refusal or a 408, and take_part gives false. A body that
+ * is not wanted gets less time. */
 void connections_expect_request(connections *table, connection *c);
 bool connections_take_part(connections *table, connection *c, size_t bytes);
-void connections_expect_more(connections *table, connection *c);
+void connections_expect_more(connections *table, connection *c, bool is_wanted);
+
+/* Likewise as a reply begins, and before and after it makes each part. */
+void connection_begin_reply(connection *c);
+void connection_make_part(connection *c);
+void connection_expect_reader(connection *c, size_t bytes);
 
 /* Waits until no request is under way, or for `timeout_ns`. Those still arriving then get 503. */
 void connections_drain(connections *table, uint64_t timeout_ns);

@@ -16,7 +16,7 @@ static bool is_embedded_elsewhere(const request *r) {
            !header_is(r, "Sec-Fetch-Mode", "cors") && !header_is(r, "Sec-Fetch-Dest", "document");
 }
 
-bool gate_allows_origin(const request *r) {
+static bool allows_origin(const request *r) {
     const char *origin = request_header(r, "Origin");
     if (!origin && is_embedded_elsewhere(r))
         origin = "null";
@@ -59,8 +59,10 @@ void gate_judge(request *r, const char *method, const char *path) {
     /* A page's GET from its own host names no origin, except when it is for a script. */
     bool is_own_script = strcmp(method, "GET") == 0 &&
                          origin_is_same(request_header(r, "Origin"), request_header(r, "Host"));
+    bool is_allowed = allows_origin(r);
+    r->allowed_origin = is_allowed ? request_header(r, "Origin") : NULL;
 
-    if (!gate_allows_origin(r) && !is_own_script)
+    if (!is_allowed && !is_own_script)
         request_refuse(r, 403, "this web origin may not call the server; add it to --cors-origins");
     else if (strcmp(method, "OPTIONS") == 0)
         r->http_status = 204;

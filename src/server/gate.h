@@ -7,7 +7,4 @@
 /* Gives the request its route, or else its reply. Never waits. */
 void gate_judge(request *r, const char *method, const char *path);
 
-/* Whether the page that sent it, if one did, may read the reply. */
-bool gate_allows_origin(const request *r);
-
 #endif

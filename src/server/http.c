@@ -66,13 +66,17 @@ static bool begin_request(request *r, struct MHD_Connection *link, const char *m
     return r->http_status && (request_header(r, "Expect") || r->declared_bytes > MAX_DROPPED_BYTES);
 }
 
+static bool drops_body(const request *r) {
+    bool has_body = r->declared_bytes || request_header(r, "Transfer-Encoding");
+    return has_body && (r->http_status || !r->route->takes_body);
+}
+
 static enum MHD_Result receive(request *r, str part) {
     diag d;
     if (!r->http_status && r->route->takes_body && body_store(r, part, &d) != OK)
         request_fail(r, &d);
     r->received_bytes += part.length;
-    bool dropped = r->http_status || !r->route->takes_body;
-    return dropped && r->received_bytes > MAX_DROPPED_BYTES ? MHD_NO : MHD_YES;
+    return drops_body(r) && r->received_bytes > MAX_DROPPED_BYTES ? MHD_NO : MHD_YES;
 }
 
 static connection *connection_of(struct MHD_Connection *link) {
@@ -113,10 +117,10 @@ static enum MHD_Result on_request(void *table, struct MHD_Connection *link, cons
         reply_now = true;
     }
     if (!reply_now) {
-        connections_expect_more(table, c);
+        connections_expect_more(table, c, !drops_body(r));
         return result;
     }
-    c->silent_since = clock_now();
+    connection_begin_reply(c);
     log_debug("%s %s: %u", method, path, r->http_status);
     return http_reply_send(c) ? MHD_YES : MHD_NO;
 }

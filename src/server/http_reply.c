@@ -1,7 +1,5 @@
 #include "server/http_reply.h"
 
-#include "base/clock.h"
-#include "server/gate.h"
 #include "server/generation.h"
 #include "server/routes.h"
 
@@ -35,26 +33,48 @@ static ssize_t next_part(request *r, char *buffer, size_t room) {
 
 static ssize_t on_writable(void *context, uint64_t position, char *buffer, size_t room) {
     connection *c = context;
-    c->silent_since = 0;
+    connection_make_part(c);
     if (position == 0 && c->request.is_stream)
         flush_headers(&c->request);
     ssize_t result = next_part(&c->request, buffer, room);
-    c->silent_since = clock_now();
+    connection_expect_reader(c, (size_t)MAX(result, 0));
     return result;
 }
 
-static void add_header(struct MHD_Response *response, const char *name, const char *value) {
-    if (value)
-        (void)MHD_add_response_header(response, name, value); /* It refuses line breaks. */
+/* Where headers go: to the library, or else into text. */
+typedef struct {
+    struct MHD_Response *response;
+    writer *text;
+} header_sink;
+
+static void add_header(header_sink to, const char *name, const char *value) {
+    if (!value || strpbrk(value, "\r\n"))
+        return;
+    if (to.response) {
+        (void)MHD_add_response_header(to.response, name, value);
+        return;
+    }
+    write_raw(to.text, name);
+    write_raw(to.text, ": ");
+    write_raw(to.text, value);
+    write_raw(to.text, "\r\n");
 }
 
-static void add_headers(const request *r, struct MHD_Response *to) {
+static void add_general_headers(const request *r, unsigned http_status, header_sink to) {
     add_header(to, "Server", "keel");
     add_header(to, "X-Content-Type-Options", "nosniff");
     add_header(to, "Vary", "Origin");
-    if (gate_allows_origin(r))
-        add_header(to, "Access-Control-Allow-Origin", request_header(r, "Origin"));
+    add_header(to, "Access-Control-Allow-Origin", r->allowed_origin);
+    if (http_status == MHD_HTTP_UNAUTHORIZED)
+        add_header(to, "WWW-Authenticate", "Bearer");
+    if (http_status == MHD_HTTP_METHOD_NOT_ALLOWED)
+        add_header(to, "Allow", route_methods(r->route));
+    if (http_status == MHD_HTTP_SERVICE_UNAVAILABLE)
+        add_header(to, "Retry-After", "1");
+}
 
+static void add_headers(const request *r, header_sink to) {
+    add_general_headers(r, r->http_status, to);
     if (r->http_status == MHD_HTTP_NO_CONTENT) {
         add_header(to, "Access-Control-Allow-Methods", "GET, POST");
         add_header(to, "Access-Control-Allow-Headers",
@@ -72,15 +92,8 @@ static void add_headers(const request *r, struct MHD_Response *to) {
     }
     add_header(to, "Content-Security-Policy", r->content_policy);
     add_header(to, "Location", r->location);
-
-    if (r->http_status == MHD_HTTP_UNAUTHORIZED)
-        add_header(to, "WWW-Authenticate", "Bearer");
-    if (r->http_status == MHD_HTTP_METHOD_NOT_ALLOWED)
-        add_header(to, "Allow", route_methods(r->route));
-    if (r->http_status == MHD_HTTP_SERVICE_UNAVAILABLE) {
-        add_header(to, "Retry-After", "1");
+    if (r->http_status == MHD_HTTP_SERVICE_UNAVAILABLE)
         add_header(to, "Connection", "close"); /* It may be holding one of the spare places. */
-    }
 }
 
 bool http_reply_send(connection *c) {
@@ -91,7 +104,7 @@ bool http_reply_send(connection *c) {
         r->feed ? r->feed->length : length, REPLY_BLOCK_BYTES, on_writable, c, NULL);
     if (!response)
         return false;
-    add_headers(r, response);
+    add_headers(r, (header_sink){.response = response});
     enum MHD_Result result = MHD_queue_response(r->link, r->http_status, response);
     MHD_destroy_response(response);
     return result == MHD_YES;
@@ -99,14 +112,25 @@ bool http_reply_send(connection *c) {
 
 /* The library can reply only when the client has sent something. */
 void http_reply_interject(const connection *c, const refusal *why) {
-    char body[512], whole[1024];
-    writer w = {.data = body, .capacity = sizeof body};
-    write_refusal(&w, &c->request, why);
-    str json = {body, MIN(w.length, sizeof body)};
-    int length = snprintf(whole, sizeof whole,
-                          "HTTP/1.1 %u %s\r\nServer: keel\r\nConnection: close\r\n"
-                          "Content-Type: " JSON_TYPE "\r\nContent-Length: %zu\r\n\r\n%.*s",
-                          why->http_status, MHD_get_reason_phrase_for(why->http_status),
-                          json.length, STR_ARG(json));
-    send(c->socket, whole, (size_t)length, MSG_DONTWAIT | MSG_NOSIGNAL);
+    const request *r = &c->request;
+    unsigned http_status = r->http_status;
+    writer body = r->out;
+    char json[512];
+    if (http_status < MHD_HTTP_BAD_REQUEST) {
+        http_status = why->http_status;
+        body = (writer){.data = json, .capacity = sizeof json};
+        write_refusal(&body, r, why);
+    }
+
+    char whole[SMALL_BYTES];
+    writer w = {.data = whole, .capacity = sizeof whole};
+    w.length = (size_t)snprintf(whole, sizeof whole,
+                                "HTTP/1.1 %u %s\r\nConnection: close\r\n"
+                                "Content-Type: " JSON_TYPE "\r\nContent-Length: %zu\r\n",
+                                http_status, MHD_get_reason_phrase_for(http_status), body.length);
+    add_general_headers(r, http_status, (header_sink){.text = &w});
+    write_raw(&w, "\r\n");
+    continue_json(&w, (str){body.data, MIN(body.length, body.capacity)});
+    if (w.length <= w.capacity)
+        send(c->socket, whole, w.length, MSG_DONTWAIT | MSG_NOSIGNAL);
 }

@@ -51,7 +51,8 @@ struct request {
     int socket;
     struct MHD_Connection *link;
     const route *route;
-    const char *rest; /* of the path, below a route that ends in a slash */
+    const char *rest;           /* of the path, below a route that ends in a slash */
+    const char *allowed_origin; /* of the page that sent it, if that may read the reply */
     bool admitted;
     lease body_memory, work, answer;
 

@@ -1,6 +1,7 @@
 """Clients that are too slow get 408, and those that are too many get 503."""
 
 import contextlib
+import http.client
 import json
 import select
 import socket
@@ -27,8 +28,9 @@ def dial():
         yield dial
 
 
-def head(path, length):
-    return f"POST {path} HTTP/1.1\r\nHost: a\r\nContent-Length: {length}\r\n\r\n".encode()
+def head(path, length, more="", method="POST"):
+    headers = f"Host: a\r\nContent-Length: {length}\r\n{more}"
+    return f"{method} {path} HTTP/1.1\r\n{headers}\r\n".encode()
 
 
 def test_a_request_that_stalls_gets_408(serve_both_ways, tiny_model, dial):
@@ -94,3 +96,44 @@ def test_bodies_of_unknown_length_share_the_memory(serve, tiny_model, dial):
     for client in stalled:
         client.sendall(b"2\r\n{}\r\n0\r\n\r\n")
         assert ok(Reply.receive(client)) == {"tokens": []}
+
+
+def test_a_refused_upload_soon_gets_its_own_refusal(serve, tiny_model, dial):
+    server = serve("-m", tiny_model, "-t", 1, "--api-key", "k", "--max-connections", 5)
+    key = "X-Api-Key: k\r\n"
+    starts = {
+        401: head("/tokenize", 100, "Origin: http://localhost\r\n"),
+        404: head("/nowhere", 100, key),
+        408: head("/health", 100, method="GET"),
+        413: head("/tokenize", 50_000_000, key),
+    }
+    stalled = {status: dial(server, start + b"{") for status, start in starts.items()}
+    steady = dial(server, head("/tokenize", 50_000_000))
+    waiting = dial(server, b"GET /health HTTP/1.1\r\nHost: a\r\n\r\n")
+    deadline = time.monotonic() + 20  # A body that is wanted has 30 s.
+    with contextlib.suppress(ConnectionError):
+        while not select.select([steady], [], [], 0.1)[0]:
+            assert time.monotonic() < deadline
+            steady.sendall(b" " * 4096)
+    refusal(Reply.receive(steady), 401)
+    ok(Reply.receive(waiting))
+    replies = {status: Reply.receive(client) for status, client in stalled.items()}
+    assert time.monotonic() < deadline
+    for status, reply in replies.items():
+        refusal(reply, status)
+    assert replies[401].headers["WWW-Authenticate"] == "Bearer"
+    assert replies[401].headers["Access-Control-Allow-Origin"] == "http://localhost"
+
+
+@pytest.mark.full  # It takes half a minute.
+def test_an_unread_reply_is_dropped_only_if_others_need_its_memory(serve, tiny_model, dial):
+    body = json.dumps({"content": "x" * 700_000, "with_pieces": True}).encode()
+    quiet, wanted = (serve("-m", tiny_model, "-t", 1) for _ in range(2))
+    readers = []
+    for server in (quiet, wanted):
+        readers.append(dial(server, head("/tokenize", len(body)) + body))
+        assert select.select(readers[-1:], [], [], PATIENCE)[0]
+    assert len(ok(wanted.post("/tokenize", body, timeout=PATIENCE))["tokens"]) == 700_000
+    assert len(ok(Reply.receive(readers[0]))["tokens"]) == 700_000
+    with pytest.raises((http.client.IncompleteRead, ConnectionError)):
+        Reply.receive(readers[1])
