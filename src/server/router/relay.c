@@ -249,7 +249,7 @@ status relay_request(request *r, const json_t *body, diag *d) {
     y->request = r;
     y->roster = &owner->roster;
     memcpy(y->name, name, sizeof name);
-    y->may_load = request_switch(r, "autoload", owner->options.autoload);
+    y->may_load = request_switch(r, "autoload", owner->options.autoload && !r->route->monitors);
     y->wants_stream = json_is_true(json_object_get(body, "stream"));
     y->body = text;
     y->claim = (claim){.is_use = r->route->takes_body};
