@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from api import CHAT, DIALECTS, ENDLESS, RESPONSES, TEXT, ok, only, refusal
+from api import ANTHROPIC, CHAT, DIALECTS, ENDLESS, RESPONSES, TEXT, ok, only, refusal
 from harness import Reply
 from routing import PATIENCE, answers, ask, children, is_alive, listing, loaded, state, wait_for
 from tiny import write_tiny_model
@@ -180,6 +180,26 @@ def test_a_busy_model_is_never_unloaded(route):
             work.close()
             assert "".join(map(CHAT.text, events(waiting)[:-1])) == "xx"
     assert loaded(router) == {"a"}
+
+
+def test_a_late_refusal_ends_a_stream_in_its_own_dialect(route):
+    router = route("--models-max", 1, "--sse-ping-interval", 1)
+    body = json.dumps({"model": "a", "stream": True, "input": 5, "messages": 5})
+    with contextlib.ExitStack() as stack:
+        waiting = [router.connect(PATIENCE) for _ in range(3)]
+        with busy(router):
+            for connection, path in zip(waiting, (CHAT.path, ANTHROPIC, RESPONSES), strict=True):
+                stack.callback(connection.close)
+                connection.request("POST", path, body)
+            responses = [connection.getresponse() for connection in waiting]
+        chat, message, response = map(Reply.read, responses)
+    assert chat.events()[0]["error"]["code"] == 400
+    assert "event: error\n" in message.text
+    assert message.events() == [router.post(ANTHROPIC, body.encode()).json()]
+    assert "event: response.failed\n" in response.text
+    [failed] = response.events()
+    words = refusal(router.post(RESPONSES, body.encode()), 400)
+    assert failed["response"]["error"] == {"code": "invalid_prompt", "message": words}
 
 
 def test_a_client_that_leaves_the_queue_costs_no_model(route):

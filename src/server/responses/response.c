@@ -101,9 +101,9 @@ void write_responses_error(writer *w, const request *r, const refusal *why) {
         write_error(w, r, why);
 }
 
-static void write_failure(writer *w, const refusal *why) {
+static void write_failure(writer *w, const char *code, const refusal *why) {
     begin_object(w, "error");
-    write_text(w, "code", "server_error");
+    write_text(w, "code", code);
     write_text(w, "message", why->message);
     end_object(w);
 }
@@ -116,7 +116,7 @@ void write_responses_last_event(writer *w, const request *r, const refusal *why)
     write_text(w, "object", "response");
     write_text(w, "status", "failed");
     write_json(w, "output", str_from("[]"));
-    write_failure(w, why);
+    write_failure(w, why->http_status < 500 ? "invalid_prompt" : "server_error", why);
     end_object(w);
     end_event(w);
 }
@@ -130,7 +130,7 @@ void write_bare_response(writer *w, const generation *g, const refusal *why) {
     } else if (why->overflow) {
         write_overflow(w, g->request, why);
     } else {
-        write_failure(w, why);
+        write_failure(w, "server_error", why);
     }
     write_null(w, "incomplete_details");
     write_null(w, "usage");

@@ -7,9 +7,12 @@
 #include "server/wait.h"
 
 #include <assert.h>
+#include <stdalign.h>
 #include <stdio.h>
 
 #define CAUSE_PATIENCE SECOND /* for the supervisor to learn why a child has gone */
+#define REFUSAL_JSON_BYTES (4 * SMALL_BYTES)
+#define NO_STREAM "the model did not answer with a stream"
 
 struct relay {
     feed feed; /* first, so that one is the other */
@@ -141,18 +144,39 @@ static status begin_reply(feed *f, diag *d) {
     return OK;
 }
 
+/* For a dialect whose last event is not simply the body of an error. */
+static void write_as_last_event(const relay *y, str body) {
+    request *r = y->request;
+    alignas(16) char memory[REFUSAL_JSON_BYTES];
+    arena scratch = arena_over(memory, sizeof memory);
+    arena *previous = json_bind(&scratch);
+    json_error_t error;
+    const json_t *root = json_load(body, 0, &error);
+    json_bind(previous);
+    const char *message =
+        json_string_value(json_object_get(json_object_get(root, "error"), "message"));
+    refusal why = {.http_status = y->upstream.http_status,
+                   .message = message ? message : NO_STREAM};
+    r->out.length = 0;
+    write_refusal_event(&r->out, r, &why);
+}
+
 /* The child refused a request whose stream has begun, so its error becomes the last event. */
 static status wrap_refusal(relay *y, diag *d) {
     writer *w = &y->request->out;
     write_raw(w, "event: error\ndata: ");
+    size_t start = w->length;
     for (str part = {"", 1}; part.length;) {
         TRY(upstream_read(&y->upstream, &part, d));
         if (w->length + part.length + 2 > w->capacity)
-            return fail(d, ERR_DEVICE, "the model did not answer with a stream");
+            return fail(d, ERR_DEVICE, NO_STREAM);
         memcpy(w->data + w->length, part.data, part.length);
         w->length += part.length;
     }
-    write_raw(w, "\n\n");
+    if (y->request->route->last_event)
+        write_as_last_event(y, (str){w->data + start, w->length - start});
+    else
+        write_raw(w, "\n\n");
     y->ended = true;
     return OK;
 }
