@@ -50,6 +50,17 @@ static bool may_be_rebound(const request *r) {
            !host_is_trusted(options, request_header(r, "Host"), request_header(r, "Referer"));
 }
 
+/* Over plain HTTP, browsers send Sec-Fetch- headers only to this machine's own names. A link then
+ * looks like a frame, so both may have the page and its files, and nothing that needs a model. */
+static bool is_referred_from_elsewhere(const request *r) {
+    if (!r->route || r->route->takes_body || r->route->needs_no_model)
+        return false;
+    return is_from_browser(r) && !request_header(r, "Origin") &&
+           !request_header(r, "Sec-Fetch-Site") &&
+           !referer_is_allowed(r->service->options.cors_origins, request_header(r, "Referer"),
+                               request_header(r, "Host"));
+}
+
 void gate_judge(request *r, const char *method, const char *path) {
     string_list keys = r->service->options.api_keys;
     route_find(r, method, path);
@@ -61,14 +72,16 @@ void gate_judge(request *r, const char *method, const char *path) {
                          origin_is_same(request_header(r, "Origin"), request_header(r, "Host"));
     bool is_allowed = allows_origin(r);
     r->allowed_origin = is_allowed ? request_header(r, "Origin") : NULL;
+    bool is_foreign = !is_allowed && !is_own_script;
+    bool is_unguarded = !is_open && !keys.count;
 
-    if (!is_allowed && !is_own_script)
+    if (is_foreign || (is_unguarded && is_referred_from_elsewhere(r)))
         request_refuse(r, 403, "this web origin may not call the server; add it to --cors-origins");
     else if (strcmp(method, "OPTIONS") == 0)
         r->http_status = 204;
     else if (!is_open && !has_key)
         request_refuse(r, 401, "Invalid API Key");
-    else if (!is_open && !keys.count && may_be_rebound(r))
+    else if (is_unguarded && may_be_rebound(r))
         request_refuse(r, 403,
                        "a browser may not read from the server under this host name; use its IP "
                        "address, or add the name's origin to --cors-origins");

@@ -112,3 +112,10 @@ bool host_is_trusted(const server_options *options, const char *host, const char
            is_listed(options->cors_origins, host) ||
            is_listed(options->cors_origins, web_authority(referer));
 }
+
+bool referer_is_allowed(string_list allowed, const char *referer, const char *host) {
+    const char *authority = web_authority(referer);
+    if (authority && host && same_name(host_name(authority), host_name(host)))
+        return true;
+    return origin_is_allowed(allowed, referer, host) || is_listed(allowed, authority);
+}

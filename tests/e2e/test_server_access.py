@@ -51,6 +51,19 @@ def test_programs_proxies_and_containers_read_as_ever(server, headers):
     ok(server.get("/props", headers=headers))
 
 
+def test_over_plain_http_the_referer_tells_another_sites_image(server):
+    def status(path, referer, host="192.0.2.7:8080", agent=BROWSER):
+        return server.get(path, headers=agent | {"Host": host, "Referer": referer}).status
+
+    for other in ("http://site.example/", "http://site.example/192.0.2.7", "http://192.0.2.8/"):
+        assert status("/props", other) == 403
+        assert status("/", other) == status("/health", other) == 200
+        assert status("/props", other, agent={"User-Agent": "curl/8.0"}) == 200
+    assert status("/props", "http://192.0.2.7:8080/") == 200
+    assert status("/props", "http://keel:8000/llm/", host="keel") == 200
+    assert status("/props", "https://ui.example/chat?id=1") == 200
+
+
 def test_with_a_key_the_name_does_not_matter(serve, tiny_model):
     server = serve("-m", tiny_model, "-t", 1, "--api-key", "key")
     refusal(server.get("/props", headers=SITE | BROWSER), 401)
