@@ -75,6 +75,13 @@ static status start(server *s, diag *d) {
     return http_start(&s->http, &s->connections, s->listener.socket, d);
 }
 
+/* An empty variable counts as unset, but this one is mostly a secret that failed to arrive. */
+static void warn_of_empty_key(const server_options *options) {
+    if (getenv("LLAMA_API_KEY") && !options->api_keys.count)
+        log_warn(
+            "LLAMA_API_KEY is empty, so the server asks for no key; put one in it, or unset it");
+}
+
 status server_start(const server_options *options, server **s, diag *d) {
     *s = calloc(1, sizeof **s);
     if (!*s)
@@ -95,6 +102,7 @@ status server_start(const server_options *options, server **s, diag *d) {
         *s = NULL;
         return result;
     }
+    warn_of_empty_key(options);
     log_info("listening on %s", (*s)->listener.url);
     return OK;
 }

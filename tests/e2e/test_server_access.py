@@ -70,6 +70,13 @@ def test_with_a_key_the_name_does_not_matter(serve, tiny_model):
     ok(server.get("/props", headers=SITE | BROWSER | {"X-Api-Key": "key"}))
 
 
+def test_an_empty_key_variable_is_warned_of(serve, server, tiny_model):
+    unlocked = serve("-m", tiny_model, "-t", 1, env={"LLAMA_API_KEY": ""})
+    ok(unlocked.get("/props"))
+    assert "warning: LLAMA_API_KEY is empty" in unlocked.log
+    assert "LLAMA_API_KEY" not in server.log
+
+
 def test_no_key_is_ever_shown(serve, tiny_model, tmp_path):
     (tmp_path / "keys").write_text("secret-in-file\n")
     (tmp_path / "presets").write_text(f"[m]\nmodel = {tiny_model}\napi-key = secret-in-preset\n")
