@@ -112,7 +112,7 @@ static bool choose_flat(const repo_cache *cache, const repo_name *name, const ch
     return choose_from(&listing, name, file, choice) && !choice->convert_to;
 }
 
-/* Whether the tag stands only somewhere else in the file's name than at its end. */
+/* The file's name only mentions the tag, so an older snapshot may hold a better one. */
 static bool is_fallback(const repo_name *name, const char *file, const model_choice *choice) {
     return name->tag[0] && !file && !choice->convert_to &&
            !choose_ends_in_tag(choice->wanted.files[0].path, name->tag);

@@ -9,7 +9,8 @@
 /* Hands the reply to the library. False if the connection must close. */
 bool http_reply_send(connection *c);
 
-/* For a connection whose own thread waits for the client: writes a whole reply to its socket. */
+/* For a connection whose own thread waits for the client: writes a whole reply to its socket. That
+ * is the refusal that the request has already, or else `why`. */
 void http_reply_interject(const connection *c, const refusal *why);
 
 #endif

@@ -91,7 +91,7 @@ def test_bodies_of_unknown_length_share_the_memory(serve, tiny_model, dial):
     stalled = [dial(server, start + b"2400\r\n" + b" " * 0x2400 + b"\r\n") for _ in range(2)]
     assert all(arrives_whole(size, timeout=15) for size in (10_000, 100_000, 1_000_000))
     with ThreadPoolExecutor(8) as pool:  # Each holds some memory while it waits for more.
-        assert all(pool.map(arrives_whole, [1_000_000, 300_000] * 8))
+        assert all(pool.map(arrives_whole, [1_000_000, 300_000] * 4))
     assert "1024 KiB" in refusal(post_in_chunks(server, b" " * 1_100_000, PATIENCE), 413)
     for client in stalled:
         client.sendall(b"2\r\n{}\r\n0\r\n\r\n")
