@@ -34,6 +34,8 @@ void budget_destroy(budget *b);
 /* The most that one lease may hold. */
 size_t budget_largest(const budget *b);
 
+bool budget_has_waiters(budget *b);
+
 /* Asked a few times a second whether a wait has lost its point. */
 typedef bool give_up_fn(void *context);
 
@@ -41,5 +43,12 @@ typedef bool give_up_fn(void *context);
  * holds one lease of a budget at most, and all threads take from budgets in the same order. */
 MUST_USE bool lease_take(lease *l, budget *b, size_t bytes, give_up_fn *give_up, void *context);
 void lease_return(lease *l); /* takes an empty one too */
+
+/* Takes room past `offset` if there is some now. If no lease_take of this budget asks for more than
+ * `offset` bytes, such a lease is in no waiter's way, so its holder may wait for a second. */
+MUST_USE bool lease_try_beyond(lease *l, budget *b, size_t bytes, size_t offset);
+
+/* Returns `l`, and moves `by` into it. */
+void lease_replace(lease *l, lease *by);
 
 #endif

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from api import CHAT, DIALECTS, ENDLESS, RESPONSES, TEXT, ok, only, refusal
+from api import ANTHROPIC, CHAT, DIALECTS, ENDLESS, RESPONSES, TEXT, ok, only, refusal
 from harness import Reply
 from routing import PATIENCE, answers, ask, children, is_alive, listing, loaded, state, wait_for
 from tiny import write_tiny_model
@@ -182,6 +182,26 @@ def test_a_busy_model_is_never_unloaded(route):
     assert loaded(router) == {"a"}
 
 
+def test_a_late_refusal_ends_a_stream_in_its_own_dialect(route):
+    router = route("--models-max", 1, "--sse-ping-interval", 1)
+    body = json.dumps({"model": "a", "stream": True, "input": 5, "messages": 5})
+    with contextlib.ExitStack() as stack:
+        waiting = [router.connect(PATIENCE) for _ in range(3)]
+        with busy(router):
+            for connection, path in zip(waiting, (CHAT.path, ANTHROPIC, RESPONSES), strict=True):
+                stack.callback(connection.close)
+                connection.request("POST", path, body)
+            responses = [connection.getresponse() for connection in waiting]
+        chat, message, response = map(Reply.read, responses)
+    assert chat.events()[0]["error"]["code"] == 400
+    assert "event: error\n" in message.text
+    assert message.events() == [router.post(ANTHROPIC, body.encode()).json()]
+    assert "event: response.failed\n" in response.text
+    [failed] = response.events()
+    words = refusal(router.post(RESPONSES, body.encode()), 400)
+    assert failed["response"]["error"] == {"code": "invalid_prompt", "message": words}
+
+
 def test_a_client_that_leaves_the_queue_costs_no_model(route):
     router = route("--models-max", 1)
     with busy(router):
@@ -243,12 +263,17 @@ def test_models_with_caps_of_their_own_share_a_gpu(on_gpu, tmp_path):
     assert set(gpu_mib_after_using(router, "c")) == {"c"}  # which fills the card
 
 
-def test_an_idle_model_sleeps_and_wakes(route):
+def test_an_idle_model_sleeps_and_no_monitor_wakes_it(route):
     router = route("--sleep-idle-seconds", 1)
     assert answers(router, "a")
     wait_for(lambda: state(router, "a") == "sleeping")
-    assert children(router) == []
+    for path in ("/metrics", "/slots", "/status"):
+        for name in "ab":
+            assert "not loaded" in refusal(router.get(f"{path}?model={name}"), 400)
+    assert (state(router, "a"), children(router)) == ("sleeping", [])
     assert answers(router, "a")
+    ok(router.get("/status?model=b&autoload=true"))
+    ok(router.get("/props?model=c"))
 
 
 def test_a_child_that_dies_fails_only_its_own_requests(route):

@@ -51,10 +51,30 @@ def test_programs_proxies_and_containers_read_as_ever(server, headers):
     ok(server.get("/props", headers=headers))
 
 
+def test_over_plain_http_the_referer_tells_another_sites_image(server):
+    def status(path, referer, host="192.0.2.7:8080", agent=BROWSER):
+        return server.get(path, headers=agent | {"Host": host, "Referer": referer}).status
+
+    for other in ("http://site.example/", "http://site.example/192.0.2.7", "http://192.0.2.8/"):
+        assert status("/props", other) == 403
+        assert status("/", other) == status("/health", other) == 200
+        assert status("/props", other, agent={"User-Agent": "curl/8.0"}) == 200
+    assert status("/props", "http://192.0.2.7:8080/") == 200
+    assert status("/props", "http://keel:8000/llm/", host="keel") == 200
+    assert status("/props", "https://ui.example/chat?id=1") == 200
+
+
 def test_with_a_key_the_name_does_not_matter(serve, tiny_model):
     server = serve("-m", tiny_model, "-t", 1, "--api-key", "key")
     refusal(server.get("/props", headers=SITE | BROWSER), 401)
     ok(server.get("/props", headers=SITE | BROWSER | {"X-Api-Key": "key"}))
+
+
+def test_an_empty_key_variable_is_warned_of(serve, server, tiny_model):
+    unlocked = serve("-m", tiny_model, "-t", 1, env={"LLAMA_API_KEY": ""})
+    ok(unlocked.get("/props"))
+    assert "warning: LLAMA_API_KEY is empty" in unlocked.log
+    assert "LLAMA_API_KEY" not in server.log
 
 
 def test_no_key_is_ever_shown(serve, tiny_model, tmp_path):
@@ -66,7 +86,7 @@ def test_no_key_is_ever_shown(serve, tiny_model, tmp_path):
     for source in (("-m", tiny_model), ("--models-preset", tmp_path / "presets")):
         server = serve(*source, *flags, env=env)
         shown = []
-        for path in [*STATE, "/props?model=m", "/models?api_key=secret-in-query"]:
+        for path in ["/props?model=m", *STATE, "/models?api_key=secret-in-query"]:
             for key, status in (("secret-flag", 200), ("secret-wrong", 401)):
                 reply = server.get(path, headers={"Authorization": f"Bearer {key}"})
                 assert reply.status == status

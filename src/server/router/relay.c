@@ -1,14 +1,18 @@
 /* relay.c: passes a request to its model's child, and the reply back as it comes. */
 #include "server/router/core.h"
 
+#include "base/web.h"
 #include "server/body.h"
+#include "server/dispatch.h"
 #include "server/wait.h"
 
 #include <assert.h>
-#include <ctype.h>
+#include <stdalign.h>
 #include <stdio.h>
 
 #define CAUSE_PATIENCE SECOND /* for the supervisor to learn why a child has gone */
+#define REFUSAL_JSON_BYTES (4 * SMALL_BYTES)
+#define NO_STREAM "the model did not answer with a stream"
 
 struct relay {
     feed feed; /* first, so that one is the other */
@@ -31,12 +35,8 @@ size_t relay_bytes(void) {
 /* The request */
 
 static void write_encoded(writer *w, const char *text) {
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-        char encoded[4] = {(char)*c};
-        if (!isalnum(*c) && !strchr("/-._", *c))
-            snprintf(encoded, sizeof encoded, "%%%02X", *c);
-        write_raw(w, encoded);
-    }
+    for (const char *c = text; *c; c++)
+        write_raw(w, url_escape(*c).text);
 }
 
 static void write_pair(void *head, const char *name, const char *value) {
@@ -144,18 +144,39 @@ static status begin_reply(feed *f, diag *d) {
     return OK;
 }
 
+/* For a dialect whose last event is not simply the body of an error. */
+static void write_as_last_event(const relay *y, str body) {
+    request *r = y->request;
+    alignas(16) char memory[REFUSAL_JSON_BYTES];
+    arena scratch = arena_over(memory, sizeof memory);
+    arena *previous = json_bind(&scratch);
+    json_error_t error;
+    const json_t *root = json_load(body, 0, &error);
+    json_bind(previous);
+    const char *message =
+        json_string_value(json_object_get(json_object_get(root, "error"), "message"));
+    refusal why = {.http_status = y->upstream.http_status,
+                   .message = message ? message : NO_STREAM};
+    r->out.length = 0;
+    write_refusal_event(&r->out, r, &why);
+}
+
 /* The child refused a request whose stream has begun, so its error becomes the last event. */
 static status wrap_refusal(relay *y, diag *d) {
     writer *w = &y->request->out;
     write_raw(w, "event: error\ndata: ");
+    size_t start = w->length;
     for (str part = {"", 1}; part.length;) {
         TRY(upstream_read(&y->upstream, &part, d));
         if (w->length + part.length + 2 > w->capacity)
-            return fail(d, ERR_DEVICE, "the model did not answer with a stream");
+            return fail(d, ERR_DEVICE, NO_STREAM);
         memcpy(w->data + w->length, part.data, part.length);
         w->length += part.length;
     }
-    write_raw(w, "\n\n");
+    if (y->request->route->last_event)
+        write_as_last_event(y, (str){w->data + start, w->length - start});
+    else
+        write_raw(w, "\n\n");
     y->ended = true;
     return OK;
 }
@@ -243,7 +264,7 @@ status relay_request(request *r, const json_t *body, diag *d) {
         TRY(request_borrow(r, &r->answer, &r->service->answers, text.length, d));
         text.data = memcpy(r->answer.memory.base, text.data, text.length);
     } else {
-        TRY(route_join_queue(r, d));
+        TRY(dispatch_join_queue(r, d));
     }
 
     router *owner = router_of(r);
@@ -252,7 +273,7 @@ status relay_request(request *r, const json_t *body, diag *d) {
     y->request = r;
     y->roster = &owner->roster;
     memcpy(y->name, name, sizeof name);
-    y->may_load = request_switch(r, "autoload", owner->options.autoload);
+    y->may_load = request_switch(r, "autoload", owner->options.autoload && !r->route->monitors);
     y->wants_stream = json_is_true(json_object_get(body, "stream"));
     y->body = text;
     y->claim = (claim){.is_use = r->route->takes_body};

@@ -1,39 +1,9 @@
-#include "server/access.h"
+#include "server/origins.h"
+
+#include "base/web.h"
 
 #include <arpa/inet.h>
 #include <strings.h>
-
-/* The work depends only on the length of what the client sent. */
-static bool same_key(str given, str key) {
-    if (!key.length)
-        return false;
-    volatile size_t difference = given.length ^ key.length;
-    for (size_t i = 0; i < given.length; i++)
-        difference |= (unsigned char)(given.data[i] ^ key.data[i % key.length]);
-    return difference == 0;
-}
-
-static bool is_key(string_list keys, const char *given) {
-    if (!given)
-        return false;
-    bool found = false;
-    for (size_t i = 0; i < keys.count; i++)
-        found |= same_key(str_from(given), str_from(keys.items[i]));
-    return found;
-}
-
-/* What follows `prefix`, in any case; NULL if the text does not begin so. */
-static const char *after(const char *text, const char *prefix) {
-    size_t length = strlen(prefix);
-    return text && strncasecmp(text, prefix, length) == 0 ? text + length : NULL;
-}
-
-bool key_is_accepted(string_list keys, const char *authorization, const char *api_key) {
-    if (!keys.count)
-        return true;
-    const char *bearer = after(authorization, "Bearer ");
-    return is_key(keys, bearer ? bearer : authorization) || is_key(keys, api_key);
-}
 
 typedef enum { HOST_NAME, HOST_ADDRESS, HOST_LOOPBACK } host_kind;
 
@@ -62,8 +32,8 @@ static host_kind classify(const char *authority) {
 }
 
 static const char *web_authority(const char *origin) {
-    const char *authority = after(origin, "http://");
-    return authority ? authority : after(origin, "https://");
+    const char *authority = after_prefix(origin, "http://");
+    return authority ? authority : after_prefix(origin, "https://");
 }
 
 static bool is_local(const char *origin) {
@@ -71,7 +41,7 @@ static bool is_local(const char *origin) {
     static const char *const programs[] = {"app://", "tauri://", "vscode-file://",
                                            "vscode-webview://"};
     for (size_t i = 0; i < COUNT(programs); i++) {
-        if (after(origin, programs[i]))
+        if (after_prefix(origin, programs[i]))
             return true;
     }
     const char *authority = web_authority(origin);
@@ -90,7 +60,7 @@ static bool is_this_server(const char *origin, const char *host) {
 
 /* An address that was copied from a browser ends in a slash, and an origin never does. */
 static bool names_origin(const char *entry, const char *origin) {
-    const char *rest = after(entry, origin);
+    const char *rest = after_prefix(entry, origin);
     return rest && (!*rest || strcmp(rest, "/") == 0);
 }
 
@@ -141,4 +111,11 @@ bool host_is_trusted(const server_options *options, const char *host, const char
     return is_private(name) || same_name(name, str_from(options->host)) ||
            is_listed(options->cors_origins, host) ||
            is_listed(options->cors_origins, web_authority(referer));
+}
+
+bool referer_is_allowed(string_list allowed, const char *referer, const char *host) {
+    const char *authority = web_authority(referer);
+    if (authority && host && same_name(host_name(authority), host_name(host)))
+        return true;
+    return origin_is_allowed(allowed, referer, host) || is_listed(allowed, authority);
 }
