@@ -13,10 +13,10 @@ static const route routes[] = {
     {.path = "/models", .handle = handle_models},
     {.path = "/v1/models", .handle = handle_models},
     {.path = "/lora-adapters", .handle = handle_lora_adapters},
-    {.path = "/slots", .handle = handle_slots, .monitors = true},
+    {.path = "/slots", .handle = handle_slots},
     {.path = "/slots/", .handle = handle_slot_action, .takes_body = true, .may_be_empty = true},
-    {.path = "/metrics", .handle = handle_metrics, .monitors = true},
-    {.path = "/status", .handle = handle_status, .monitors = true},
+    {.path = "/metrics", .handle = handle_metrics},
+    {.path = "/status", .handle = handle_status},
 
     {.path = "/chat/completions", .handle = handle_openai_chat, .takes_body = true},
     {.path = "/v1/chat/completions", .handle = handle_openai_chat, .takes_body = true},

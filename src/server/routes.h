@@ -11,7 +11,6 @@ struct route {
     bool may_be_empty;      /* no body counts as {} */
     bool open;              /* needs no key */
     bool needs_no_model;    /* so it answers while one loads */
-    bool monitors;          /* so a router loads no model for it, unless it is asked to */
     error_form *errors;     /* NULL: write_error */
     error_form *last_event; /* writes a whole event; NULL: one named "error", in that form */
     const char *missing;    /* in place of a handler: what keel lacks, for a 501 */

@@ -263,16 +263,16 @@ def test_models_with_caps_of_their_own_share_a_gpu(on_gpu, tmp_path):
     assert set(gpu_mib_after_using(router, "c")) == {"c"}  # which fills the card
 
 
-def test_an_idle_model_sleeps_and_no_monitor_wakes_it(route):
+def test_an_idle_model_sleeps_and_a_monitor_need_not_wake_it(route):
     router = route("--sleep-idle-seconds", 1)
     assert answers(router, "a")
     wait_for(lambda: state(router, "a") == "sleeping")
     for path in ("/metrics", "/slots", "/status"):
         for name in "ab":
-            assert "not loaded" in refusal(router.get(f"{path}?model={name}"), 400)
+            assert "not loaded" in refusal(router.get(f"{path}?model={name}&autoload=false"), 400)
     assert (state(router, "a"), children(router)) == ("sleeping", [])
     assert answers(router, "a")
-    ok(router.get("/status?model=b&autoload=true"))
+    ok(router.get("/status?model=b"))
     ok(router.get("/props?model=c"))
 
 

@@ -86,7 +86,7 @@ def test_no_key_is_ever_shown(serve, tiny_model, tmp_path):
     for source in (("-m", tiny_model), ("--models-preset", tmp_path / "presets")):
         server = serve(*source, *flags, env=env)
         shown = []
-        for path in ["/props?model=m", *STATE, "/models?api_key=secret-in-query"]:
+        for path in [*STATE, "/props?model=m", "/models?api_key=secret-in-query"]:
             for key, status in (("secret-flag", 200), ("secret-wrong", 401)):
                 reply = server.get(path, headers={"Authorization": f"Bearer {key}"})
                 assert reply.status == status

@@ -112,7 +112,7 @@ def be_visitor(server, seed):
         name = dice.choice("ab")
         if dice.random() < 0.4:
             path = dice.choice(["/metrics", "/status", "/slots", "/props", "/models", "/health"])
-            assert server.get(f"{path}?model={name}&reload=1&autoload=true").status == 200
+            assert server.get(f"{path}?model={name}&reload=1").status == 200
             continue
         path = dice.choice(PATHS)
         body = saying(path, "word " * dice.randrange(1, 30)) | {"model": name, "max_tokens": 6}

@@ -273,7 +273,7 @@ status relay_request(request *r, const json_t *body, diag *d) {
     y->request = r;
     y->roster = &owner->roster;
     memcpy(y->name, name, sizeof name);
-    y->may_load = request_switch(r, "autoload", owner->options.autoload && !r->route->monitors);
+    y->may_load = request_switch(r, "autoload", owner->options.autoload);
     y->wants_stream = json_is_true(json_object_get(body, "stream"));
     y->body = text;
     y->claim = (claim){.is_use = r->route->takes_body};
