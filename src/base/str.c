@@ -6,6 +6,19 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+size_t str_find(str text, str part) {
+    const char *found = memmem(text.data, text.length, part.data, part.length);
+    return found ? (size_t)(found - text.data) : SIZE_MAX;
+}
+
+size_t str_find_last(str text, str part) {
+    for (size_t end = text.length + 1; end-- > part.length;) {
+        if (str_has_suffix(str_cut(text, 0, end), part))
+            return end - part.length;
+    }
+    return SIZE_MAX;
+}
+
 bool is_utf8(str text) {
     return utf8_valid_prefix(text) == text.length;
 }

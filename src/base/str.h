@@ -32,8 +32,34 @@ static inline bool str_is(str a, const char *text) {
     return str_equal(a, str_from(text));
 }
 
+/* The bytes [from, to). */
+static inline str str_cut(str text, size_t from, size_t to) {
+    return (str){text.data + from, to - from};
+}
+
+static inline bool str_has_prefix(str text, str prefix) {
+    return text.length >= prefix.length && str_equal((str){text.data, prefix.length}, prefix);
+}
+
+static inline bool str_has_suffix(str text, str suffix) {
+    return text.length >= suffix.length &&
+           str_equal(str_cut(text, text.length - suffix.length, text.length), suffix);
+}
+
 static inline bool str_starts_with(str text, const char *prefix) {
-    return text.length >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
+    return str_has_prefix(text, str_from(prefix));
+}
+
+static inline bool str_ends_with(str text, const char *suffix) {
+    return str_has_suffix(text, str_from(suffix));
+}
+
+/* The first or last byte at which `part` occurs, or SIZE_MAX. */
+size_t str_find(str text, str part);
+size_t str_find_last(str text, str part);
+
+static inline bool str_contains(str text, const char *part) {
+    return str_find(text, str_from(part)) != SIZE_MAX;
 }
 
 bool is_utf8(str text);

@@ -1,5 +1,5 @@
 /* chat.c: from a conversation to its prompt, and to the form in which its reply will open. */
-#include "chat/jinja/chars.h"
+#include "base/chars.h"
 #include "chat/template.h"
 #include "chat/tool_list.h"
 #include "chat/tool_text.h"
@@ -34,12 +34,12 @@ static status render_open_turn(const chat_template *t, chat_input in, arena *mem
     in.add_generation_prompt = false;
     TRY(template_render(t, &in, memory, prompt, d));
 
-    size_t end = chars_find_last(*prompt, str_from(END_WORD));
+    size_t end = str_find_last(*prompt, str_from(END_WORD));
     if (end == SIZE_MAX)
         return fail(d, ERR_INPUT,
                     "the chat template leaves out the last message, so it cannot be continued; end "
                     "with a user message");
-    bool trims = !chars_start_with(chars_cut(*prompt, end, prompt->length), str_from(END_MARK));
+    bool trims = !str_starts_with(str_cut(*prompt, end, prompt->length), END_MARK);
     prompt->length = end;
     if (trims)
         *prompt = chars_strip(*prompt, NULL, SIDE_RIGHT);
@@ -96,16 +96,15 @@ status chat_render(const chat_template *t, const chat_input *in, arena *memory, 
 /* The reply */
 
 static bool is_left_open(const thought_syntax *s, str text) {
-    size_t opened = chars_find_last(text, str_from(s->open));
-    return opened != SIZE_MAX &&
-           chars_find(chars_cut(text, opened, text.length), str_from(s->close)) == SIZE_MAX;
+    size_t opened = str_find_last(text, str_from(s->open));
+    return opened != SIZE_MAX && !str_contains(str_cut(text, opened, text.length), s->close);
 }
 
 static reply_opening find_opening(const thought_syntax *s, const chat_input *in, str prompt) {
     str end = chars_strip(prompt, NULL, SIDE_RIGHT);
-    if (chars_end_with(end, str_from(s->open)))
+    if (str_ends_with(end, s->open))
         return is_continued(in) ? OPENING_AMID_REASONING : OPENING_IN_REASONING;
-    if (!s->next && chars_end_with(end, str_from(s->close)))
+    if (!s->next && str_ends_with(end, s->close))
         return OPENING_AFTER_REASONING;
     if (!is_continued(in))
         return OPENING_FRESH;

@@ -1,7 +1,7 @@
 #include "chat/messages.h"
 
+#include "base/chars.h"
 #include "base/json_measure.h"
-#include "chat/jinja/chars.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -70,7 +70,7 @@ static bool names_role(str source, str role) {
     for (const char *quote = "'\""; *quote; quote++) {
         char quoted[MAX_ROLE_BYTES + 3];
         snprintf(quoted, sizeof quoted, "%c%.*s%c", *quote, STR_ARG(role), *quote);
-        if (chars_find(source, str_from(quoted)) != SIZE_MAX)
+        if (str_contains(source, quoted))
             return true;
     }
     return false;

@@ -1,5 +1,4 @@
 /* probe.c: small conversations, in which the word NEEDLE stands for what a template may drop. */
-#include "chat/jinja/chars.h"
 #include "chat/template.h"
 
 #define PROBE_BYTES (4 * MIB)
@@ -36,7 +35,7 @@ static str rendered(prober *p, const json_t *messages, const char *tools) {
 }
 
 static size_t place_of(const char *word, str text) {
-    return chars_find(text, str_from(word));
+    return str_find(text, str_from(word));
 }
 
 static bool has_needle(str text) {

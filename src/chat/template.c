@@ -1,6 +1,5 @@
 #include "chat/template.h"
 
-#include "chat/jinja/chars.h"
 #include "chat/tool_list.h"
 
 static const char chatml[] = "{% for message in messages %}"
@@ -15,8 +14,7 @@ static str keep(arena *memory, str text) {
 status chat_template_compile(str source, str bos_token, str eos_token, chat_template **t, diag *d) {
     if (source.length == 0 || str_is(source, "chatml"))
         source = str_from(chatml);
-    if (chars_find(source, str_from("{{")) == SIZE_MAX &&
-        chars_find(source, str_from("{%")) == SIZE_MAX)
+    if (!str_contains(source, "{{") && !str_contains(source, "{%"))
         return fail(d, ERR_INPUT,
                     "the chat template is neither Jinja nor \"chatml\"; leave it out to use the "
                     "model's own, or give a Jinja file with --chat-template-file");

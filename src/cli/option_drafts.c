@@ -5,16 +5,12 @@
 
 #define SPEC_TYPES "none|ngram-mod|ngram-simple|draft-simple|draft-mtp"
 
-static bool begins_with(str text, const char *start) {
-    return text.length >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
-}
-
 /* Launchers may name kinds that keel lacks, and those change only speed. */
 static status add_types(const option *o, const char *text, settings *s, diag *d) {
     (void)o, (void)d;
     str type;
     for (const char *rest = text; option_next_word(&rest, ',', &type);) {
-        if (begins_with(type, "ngram"))
+        if (str_starts_with(type, "ngram"))
             s->drafts.ngrams = true;
         else if (str_is(type, "draft-mtp") || str_is(type, "mtp"))
             s->drafts.mtp = true;

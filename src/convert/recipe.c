@@ -43,15 +43,6 @@ void recipe_put_keys(const quant_recipe *r, gguf_writer *w) {
     gguf_put_u32(w, "general.quantization_version", QUANTIZATION_VERSION);
 }
 
-static bool ends_with(str name, const char *suffix) {
-    size_t length = strlen(suffix);
-    return name.length >= length && memcmp(name.data + name.length - length, suffix, length) == 0;
-}
-
-static bool contains(str name, const char *part) {
-    return memmem(name.data, name.length, part, strlen(part)) != NULL;
-}
-
 /* The N of "blk.N.attn_v.weight". */
 static int64_t layer_of(str name) {
     int64_t layer = 0;
@@ -64,13 +55,13 @@ static int64_t layer_of(str name) {
 }
 
 static bool makes_values(str name) {
-    return ends_with(name, ".attn_v.weight") || ends_with(name, ".attn_qkv.weight") ||
-           ends_with(name, ".attn_kv_b.weight");
+    return str_ends_with(name, ".attn_v.weight") || str_ends_with(name, ".attn_qkv.weight") ||
+           str_ends_with(name, ".attn_kv_b.weight");
 }
 
 /* A dense one, a shared expert's, or a stack of the experts'. */
 static bool projects_down(str name) {
-    return contains(name, ".ffn_down") && ends_with(name, ".weight");
+    return str_contains(name, ".ffn_down") && str_ends_with(name, ".weight");
 }
 
 /* The whole model, as the choice for one tensor sees it. */
@@ -138,9 +129,9 @@ static dtype matrix_type(const chooser *c, str name) {
         return base == DTYPE_Q8_0 ? DTYPE_Q8_0 : DTYPE_Q6_K;
     /* llama-quantize takes eight experts for Mixtral, whose attention is cheap to keep precise. */
     if (c->model->experts == 8) {
-        if (makes_values(name) || ends_with(name, ".attn_k.weight"))
+        if (makes_values(name) || str_ends_with(name, ".attn_k.weight"))
             return DTYPE_Q8_0;
-        if (base == DTYPE_Q4_K && ends_with(name, ".attn_output.weight"))
+        if (base == DTYPE_Q4_K && str_ends_with(name, ".attn_output.weight"))
             return DTYPE_Q5_K;
     }
     if (makes_values(name))
@@ -162,8 +153,10 @@ static dtype fit_to_row(dtype type, uint64_t row_values) {
 /* Routers and convolutions are tiny, and a rounded router picks other experts. */
 static bool keeps_its_type(const recode_job *job) {
     bool is_matrix = recode_values(job) > job->dims[0];
-    return !is_matrix || !ends_with(job->name, "weight") || ends_with(job->name, "_norm.weight") ||
-           ends_with(job->name, ".ffn_gate_inp.weight") || contains(job->name, ".ssm_conv1d");
+    return !is_matrix || !str_ends_with(job->name, "weight") ||
+           str_ends_with(job->name, "_norm.weight") ||
+           str_ends_with(job->name, ".ffn_gate_inp.weight") ||
+           str_contains(job->name, ".ssm_conv1d");
 }
 
 void recipe_apply(const quant_recipe *r, const recipe_model *model, recode_job *jobs,

@@ -1,9 +1,5 @@
 #include "doctor/privacy.h"
 
-static bool has(str text, const char *part) {
-    return memmem(text.data, text.length, part, strlen(part)) != NULL;
-}
-
 static bool is_public(str path) {
     static const char *const folders[] = {
         "/usr", "/lib", "/lib64", "/etc", "/dev", "/sys", "/nix/store", "/run/opengl-driver",
@@ -11,7 +7,7 @@ static bool is_public(str path) {
     /* Users have folders among the system's too, such as NixOS's /etc/profiles/per-user. */
     static const char *const personal[] = {"/..", "/home/", "/per-user/", "/dev/shm/"};
     for (size_t i = 0; i < COUNT(personal); i++) {
-        if (has(path, personal[i]))
+        if (str_contains(path, personal[i]))
             return false;
     }
     for (size_t i = 0; i < COUNT(folders); i++) {
@@ -37,7 +33,7 @@ void hide_personal_path(str path, strbuf *out) {
     }
     strbuf_puts(out, "<private>");
     str name = {slash, path.length - (size_t)(slash - path.data)};
-    if (has(name, "/lib") && has(name, ".so"))
+    if (str_contains(name, "/lib") && str_contains(name, ".so"))
         strbuf_add(out, name);
 }
 

@@ -5,7 +5,7 @@
  * that what is found for one syntax is soon tried on all. */
 #include "fuzz.h"
 
-#include "chat/jinja/chars.h"
+#include "base/chars.h"
 #include "chat/reply/rules.h"
 #include "chat/reply_form.h"
 #include "chat/tool_list.h"
@@ -75,7 +75,7 @@ static void take_part(reading *r, reply_part part) {
     } else if (r->in_call) {
         r->in_call = false;
         if (r->is_proved)
-            check_arguments(chars_cut(strbuf_str(arguments), r->call_start, arguments->length),
+            check_arguments(str_cut(strbuf_str(arguments), r->call_start, arguments->length),
                             arguments->memory);
     }
     if (part.kind == PART_CALL) {
@@ -98,7 +98,7 @@ static reading read_in_pieces(const reply_rules *rules, str text, size_t piece_b
     for (size_t at = 0, end = 0; at <= text.length; at = MAX(end, at + 1)) {
         while (end < text.length && end - at < piece_bytes)
             chars_next(text, &end);
-        reply_feed(p, chars_cut(text, at, end), at == text.length);
+        reply_feed(p, str_cut(text, at, end), at == text.length);
         for (reply_part part; reply_next(p, &part);)
             take_part(&r, part);
     }

@@ -1,8 +1,8 @@
 /* The parser of replies. Each text is read whole and in pieces, which must give the same. */
 #include "support/test.h"
 
+#include "base/chars.h"
 #include "base/rng.h"
-#include "chat/jinja/chars.h"
 #include "chat/reply_form.h"
 
 static arena memory;
@@ -39,7 +39,7 @@ static const char *read_in_pieces(const reply_rules *rules, str text, size_t pie
     for (size_t at = 0, end = 0; at <= text.length; at = MAX(end, at + 1)) {
         while (end < text.length && end - at < piece_bytes)
             chars_next(text, &end);
-        reply_feed(p, chars_cut(text, at, end), at == text.length);
+        reply_feed(p, str_cut(text, at, end), at == text.length);
         for (reply_part part; reply_next(p, &part); last_kind = (int)part.kind) {
             assert_in_range(part.text.length, 1, MAX_PART_BYTES);
             assert_true(is_utf8(part.text));
@@ -240,8 +240,7 @@ static void damaged_replies_read_alike_however_they_are_cut(void **state) {
             size_t length = chars_count(good), from = 0;
             for (int stretch = 0; stretch < 3; stretch++) {
                 size_t to = from + rng_below(&random, (uint32_t)(length - from + 1));
-                strbuf_add(&text,
-                           chars_cut(good, chars_offset(good, from), chars_offset(good, to)));
+                strbuf_add(&text, str_cut(good, chars_offset(good, from), chars_offset(good, to)));
                 from = rng_below(&random, (uint32_t)length);
             }
             read_reply(&form, true, strbuf_str(&text));

@@ -1,7 +1,7 @@
 /* a.b, a[b] and a[b:c:d]. As in Jinja, a dot prefers methods and brackets prefer items, and each
  * falls back on the other. */
+#include "base/chars.h"
 #include "chat/jinja/builtins.h"
-#include "chat/jinja/chars.h"
 
 static value loop_attribute(const loop_state *loop, str name) {
     int64_t index = (int64_t)loop->index, count = (int64_t)loop->items.count;
@@ -61,8 +61,8 @@ value value_attribute(vm *m, value v, str name) {
 }
 
 static value substring(value v, size_t first, size_t count) {
-    str tail = chars_cut(v.text, chars_offset(v.text, first), v.text.length);
-    return value_string(chars_cut(tail, 0, chars_offset(tail, count)));
+    str tail = str_cut(v.text, chars_offset(v.text, first), v.text.length);
+    return value_string(str_cut(tail, 0, chars_offset(tail, count)));
 }
 
 value value_item(vm *m, value v, value key) {

@@ -1,6 +1,6 @@
 /* Filters for text, numbers and any value. Those for lists are in list_filters.c. */
+#include "base/chars.h"
 #include "chat/jinja/builtins.h"
-#include "chat/jinja/chars.h"
 
 #include <errno.h>
 #include <math.h>

@@ -1,5 +1,5 @@
 /* "%5.2f" % x and "{:>5}".format(x). Both come to one description of a field. */
-#include "chat/jinja/chars.h"
+#include "base/chars.h"
 #include "chat/jinja/value.h"
 
 #include <inttypes.h>
@@ -37,7 +37,7 @@ static str take_before(str text, size_t *at, const char *set) {
     size_t from = *at;
     while (*at < text.length && (!text.data[*at] || !strchr(set, text.data[*at])))
         ++*at;
-    return chars_cut(text, from, *at);
+    return str_cut(text, from, *at);
 }
 
 static value argument_at(vm *m, value_list arguments, uint64_t index) {
@@ -119,9 +119,9 @@ static void write_field(vm *m, const field *f, value v) {
     size_t sign = 0;
     if (f->align == '=')
         skip_any(text, &sign, "-+ ");
-    vm_write(m, chars_cut(text, 0, sign));
+    vm_write(m, str_cut(text, 0, sign));
     vm_repeat(m, f->fill, before);
-    vm_write(m, chars_cut(text, sign, text.length));
+    vm_write(m, str_cut(text, sign, text.length));
     vm_repeat(m, f->fill, padding - before);
 }
 
@@ -189,7 +189,7 @@ static field read_brace_field(vm *m, str text) {
     size_t after_fill = chars_offset(text, 1), at = after_fill;
     bool has_fill = (f.align = skip_any(text, &at, "<>^="));
     if (has_fill) {
-        f.fill = chars_cut(text, 0, after_fill);
+        f.fill = str_cut(text, 0, after_fill);
     } else {
         at = 0;
         f.align = skip_any(text, &at, "<>^=");
@@ -245,7 +245,7 @@ str value_format_braces(vm *m, str pattern, value_list arguments, const dict *ke
                                     : keyword_at(m, keywords, name);
         v = follow_field(m, text, &in_text, v);
         skip_any(text, &in_text, ":");
-        field f = read_brace_field(m, chars_cut(text, in_text, text.length));
+        field f = read_brace_field(m, str_cut(text, in_text, text.length));
         write_field(m, &f, v);
     }
     return vm_take(m, start);

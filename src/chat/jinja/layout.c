@@ -1,6 +1,6 @@
 /* Filters and methods that pad, shorten or encode text. */
+#include "base/chars.h"
 #include "chat/jinja/builtins.h"
-#include "chat/jinja/chars.h"
 
 #include <ctype.h>
 
@@ -27,9 +27,9 @@ value jinja_pad(vm *m, const invocation *c) {
 value jinja_zero_fill(vm *m, const invocation *c) {
     str text = value_need_string(m, c->self);
     size_t sign = text.length && (text.data[0] == '-' || text.data[0] == '+'), start = m->length;
-    vm_write(m, chars_cut(text, 0, sign));
+    vm_write(m, str_cut(text, 0, sign));
     vm_repeat(m, str_from("0"), missing_width(text, value_need_int(m, c->args[0])));
-    vm_write(m, chars_cut(text, sign, text.length));
+    vm_write(m, str_cut(text, sign, text.length));
     return value_string(vm_take(m, start));
 }
 
@@ -43,7 +43,7 @@ value jinja_truncate(vm *m, const invocation *c) {
         return c->self;
     text.length = chars_offset(text, (size_t)length - chars_count(end));
     if (!value_truth(c->args[1]))
-        text.length = MIN(text.length, chars_find_last(text, str_from(" ")));
+        text.length = MIN(text.length, str_find_last(text, str_from(" ")));
     return value_operate(m, BINARY_CONCAT, value_string(text), value_string(end));
 }
 

@@ -1,6 +1,6 @@
 #include "chat/jinja/lexer.h"
 
-#include "chat/jinja/chars.h"
+#include "base/chars.h"
 
 static char peek(const lexer *l, size_t ahead) {
     if (l->at + ahead >= l->source.length)
@@ -9,11 +9,11 @@ static char peek(const lexer *l, size_t ahead) {
 }
 
 static str rest(const lexer *l) {
-    return chars_cut(l->source, l->at, l->source.length);
+    return str_cut(l->source, l->at, l->source.length);
 }
 
 static lexeme take(lexer *l, lexeme_kind kind, size_t length) {
-    lexeme t = {kind, l->line, chars_cut(l->source, l->at, l->at + length)};
+    lexeme t = {kind, l->line, str_cut(l->source, l->at, l->at + length)};
     for (size_t i = 0; i < length; i++)
         l->line += t.text.data[i] == '\n';
     l->at += length;
@@ -64,7 +64,7 @@ static bool skip_block_start(lexer *l, const char *word) {
         return false;
     skip(l, 2 + (size_t)is_sign(peek(l, 2)));
     skip_space(l);
-    if (!chars_start_with(rest(l), str_from(word)))
+    if (!str_starts_with(rest(l), word))
         return false;
     skip(l, strlen(word));
     skip_space(l);
@@ -80,7 +80,7 @@ static lexeme take_text(lexer *l, size_t length) {
     } else if (peek(l, 0) && peek(l, 1) != '{' && peek(l, 2) != '+') {
         const char *newline = memrchr(t.text.data, '\n', length);
         size_t line_start = newline ? (size_t)(newline - t.text.data) + 1 : 0;
-        str indent = chars_cut(t.text, line_start, length);
+        str indent = str_cut(t.text, line_start, length);
         if ((newline || starts_line) && chars_strip(indent, NULL, SIDE_LEFT).length == 0)
             t.text.length = line_start;
     }
@@ -90,7 +90,7 @@ static lexeme take_text(lexer *l, size_t length) {
 /* Called at the end of the tag {% raw %}, which keeps the newline after it. */
 static lexeme take_raw(lexer *l) {
     uint32_t line = l->line;
-    if (chars_start_with(rest(l), str_from("%}")))
+    if (str_starts_with(rest(l), "%}"))
         skip(l, 2);
     else if (!skip_closer(l, '%'))
         return error_at(line, "expected '%}' after 'raw'");
@@ -145,7 +145,7 @@ static lexeme take_string(lexer *l) {
             length++;
         } else if (peek(l, length) == peek(l, 0)) {
             lexeme t = take(l, LEX_STRING, length + 1);
-            t.text = chars_cut(t.text, 1, length);
+            t.text = str_cut(t.text, 1, length);
             return t;
         }
     }
@@ -174,7 +174,7 @@ static lexeme take_number(lexer *l) {
 static lexeme take_symbol(lexer *l) {
     static const char *const pairs[] = {"//", "**", "==", "!=", "<=", ">="};
     for (size_t i = 0; i < COUNT(pairs); i++) {
-        if (chars_start_with(rest(l), str_from(pairs[i])))
+        if (str_starts_with(rest(l), pairs[i]))
             return take(l, LEX_SYMBOL, 2);
     }
     if (peek(l, 0) == '{')

@@ -1,6 +1,5 @@
 /* Filters for lists and mappings. */
 #include "chat/jinja/builtins.h"
-#include "chat/jinja/chars.h"
 
 static value path_step(str part) {
     int64_t index = 0;
@@ -17,9 +16,9 @@ static value follow(vm *m, value item, value path) {
     if (path.kind != V_STRING)
         return value_is_given(path) ? value_item(m, item, path) : item;
     str rest = value_need_string(m, path);
-    for (size_t dot; (dot = chars_find(rest, str_from("."))) != SIZE_MAX;) {
-        item = value_item(m, item, path_step(chars_cut(rest, 0, dot)));
-        rest = chars_cut(rest, dot + 1, rest.length);
+    for (size_t dot; (dot = str_find(rest, str_from("."))) != SIZE_MAX;) {
+        item = value_item(m, item, path_step(str_cut(rest, 0, dot)));
+        rest = str_cut(rest, dot + 1, rest.length);
     }
     return value_item(m, item, path_step(rest));
 }

@@ -1,5 +1,4 @@
 /* Python's operators. Integers have 64 bits, and an overflow is an error. */
-#include "chat/jinja/chars.h"
 #include "chat/jinja/value.h"
 
 #include <math.h>
@@ -126,7 +125,7 @@ static value arithmetic(vm *m, binary_op op, value a, value b) {
 
 static bool contains(vm *m, value whole, value part) {
     if (whole.kind == V_STRING)
-        return chars_find(value_need_string(m, whole), value_need_string(m, part)) != SIZE_MAX;
+        return str_find(value_need_string(m, whole), value_need_string(m, part)) != SIZE_MAX;
     if (whole.kind == V_DICT)
         return dict_find(m, whole.dict, part) != NULL;
     value_list list = value_iterate(m, whole);

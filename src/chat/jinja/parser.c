@@ -1,7 +1,7 @@
 #include "chat/jinja/parser.h"
 
+#include "base/chars.h"
 #include "base/encoding.h"
-#include "chat/jinja/chars.h"
 #include "chat/jinja/jinja.h"
 
 #include <stdarg.h>

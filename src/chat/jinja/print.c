@@ -1,5 +1,5 @@
 /* Python's str and repr. */
-#include "chat/jinja/chars.h"
+#include "base/chars.h"
 #include "chat/jinja/value.h"
 
 #include <inttypes.h>
@@ -136,7 +136,7 @@ void value_print_escaped(vm *m, value v) {
         if (!v.markup && c < COUNT(entities) && entities[c])
             vm_puts(m, entities[c]);
         else
-            vm_write(m, chars_cut(text, i, i + 1));
+            vm_write(m, str_cut(text, i, i + 1));
     }
 }
 

@@ -1,6 +1,6 @@
 /* The methods of Python's str. Positions count code points. */
+#include "base/chars.h"
 #include "chat/jinja/builtins.h"
-#include "chat/jinja/chars.h"
 
 #include <utf8proc.h>
 
@@ -72,14 +72,14 @@ value jinja_replace(vm *m, const invocation *c) {
     size_t start = m->length;
     uint64_t limit = limit_from(m, c->args[2]);
     for (uint64_t done = 0; done < limit; done++) {
-        size_t at = chars_find(text, old);
+        size_t at = str_find(text, old);
         if (old.length == 0 && done) /* the empty string lies between any two characters */
             at = text.length ? chars_offset(text, 1) : SIZE_MAX;
         if (at == SIZE_MAX)
             break;
-        vm_write(m, chars_cut(text, 0, at));
+        vm_write(m, str_cut(text, 0, at));
         vm_write(m, replacement);
-        text = chars_cut(text, at + old.length, text.length);
+        text = str_cut(text, at + old.length, text.length);
     }
     vm_write(m, text);
     return value_string(vm_take(m, start));
@@ -87,8 +87,8 @@ value jinja_replace(vm *m, const invocation *c) {
 
 static size_t find_from(vm *m, str text, str part, text_side side) {
     if (side == SIDE_LEFT)
-        return chars_find(text, part);
-    size_t at = chars_find_last(text, part);
+        return str_find(text, part);
+    size_t at = str_find_last(text, part);
     vm_scan(m, sat_mul(text.length - (at == SIZE_MAX ? 0 : at), 1 + part.length / 16));
     return at;
 }
@@ -99,7 +99,7 @@ static str find_space(str text, text_side side) {
     while (side == SIDE_LEFT ? at < text.length : at > 0) {
         size_t from = at;
         if (chars_is_space(side == SIDE_LEFT ? chars_next(text, &at) : chars_previous(text, &at)))
-            return chars_cut(text, MIN(from, at), MAX(from, at));
+            return str_cut(text, MIN(from, at), MAX(from, at));
     }
     return (str){0};
 }
@@ -108,7 +108,7 @@ static str find_gap(vm *m, str text, const str *separator, text_side side) {
     if (!separator)
         return find_space(text, side);
     size_t at = find_from(m, text, *separator, side);
-    return at == SIZE_MAX ? (str){0} : chars_cut(text, at, at + separator->length);
+    return at == SIZE_MAX ? (str){0} : str_cut(text, at, at + separator->length);
 }
 
 /* Counts the pieces, and stores them, from `side` inwards, if `pieces` is not NULL. */
@@ -123,8 +123,8 @@ static size_t cut_pieces(vm *m, str text, const str *separator, uint64_t limit, 
         str piece = text;
         if (gap.data) {
             size_t at = (size_t)(gap.data - text.data);
-            str before = chars_cut(text, 0, at);
-            str after = chars_cut(text, at + gap.length, text.length);
+            str before = str_cut(text, 0, at);
+            str after = str_cut(text, at + gap.length, text.length);
             piece = side == SIDE_LEFT ? before : after;
             text = side == SIDE_LEFT ? after : before;
         }
@@ -167,9 +167,9 @@ static value partition(vm *m, const invocation *c) {
         separator.length = 0;
     }
     value *parts = vm_alloc(m, 3, sizeof *parts);
-    parts[0] = value_string(chars_cut(text, 0, at));
+    parts[0] = value_string(str_cut(text, 0, at));
     parts[1] = value_string(separator);
-    parts[2] = value_string(chars_cut(text, at + separator.length, text.length));
+    parts[2] = value_string(str_cut(text, at + separator.length, text.length));
     return value_sequence(V_TUPLE, parts, 3);
 }
 
@@ -186,9 +186,9 @@ static str next_line(str text, size_t *at, bool keep_end) {
         if (c == '\r' && *at < text.length && text.data[*at] == '\n')
             ++*at;
         if (ends_line(c))
-            return chars_cut(text, start, keep_end ? *at : end);
+            return str_cut(text, start, keep_end ? *at : end);
     }
-    return chars_cut(text, start, *at);
+    return str_cut(text, start, *at);
 }
 
 value_list jinja_split_lines(vm *m, str text, bool keep_ends) {
@@ -214,7 +214,7 @@ static str searched_part(vm *m, const invocation *c) {
 }
 
 static bool has_at_side(str text, str affix, int side) {
-    return side == SIDE_LEFT ? chars_start_with(text, affix) : chars_end_with(text, affix);
+    return side == SIDE_LEFT ? str_has_prefix(text, affix) : str_has_suffix(text, affix);
 }
 
 static value has_affix(vm *m, const invocation *c) {
@@ -232,7 +232,7 @@ static value remove_affix(vm *m, const invocation *c) {
     if (!has_at_side(text, affix, c->variant))
         return c->self;
     size_t from = c->variant == SIDE_LEFT ? affix.length : 0;
-    return value_string(chars_cut(text, from, from + text.length - affix.length));
+    return value_string(str_cut(text, from, from + text.length - affix.length));
 }
 
 static value find(vm *m, const invocation *c) {
@@ -241,7 +241,7 @@ static value find(vm *m, const invocation *c) {
     if (at == SIZE_MAX)
         return value_int(-1);
     size_t offset = (size_t)(part.data - c->self.text.data) + at;
-    return value_int((int64_t)chars_count(chars_cut(c->self.text, 0, offset)));
+    return value_int((int64_t)chars_count(str_cut(c->self.text, 0, offset)));
 }
 
 static value find_or_fail(vm *m, const invocation *c) {

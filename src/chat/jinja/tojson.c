@@ -1,6 +1,6 @@
 /* The `tojson` filter of transformers, which is Python's json.dumps and escapes no HTML. */
+#include "base/chars.h"
 #include "chat/jinja/builtins.h"
-#include "chat/jinja/chars.h"
 
 #include <math.h>
 
@@ -32,12 +32,12 @@ static void write_string(vm *m, str text, const json_style *style) {
         size_t start = at;
         int32_t c = chars_next(text, &at);
         if (c < ' ' || c == '"' || c == '\\' || (c > '~' && style->ascii_only)) {
-            vm_write(m, chars_cut(text, written, start));
+            vm_write(m, str_cut(text, written, start));
             write_escape(m, c);
             written = at;
         }
     }
-    vm_write(m, chars_cut(text, written, text.length));
+    vm_write(m, str_cut(text, written, text.length));
     vm_puts(m, "\"");
 }
 

@@ -1,6 +1,6 @@
 #include "chat/jinja/value.h"
 
-#include "chat/jinja/chars.h"
+#include "base/chars.h"
 
 static value array_from_json(vm *m, const json_t *array) {
     size_t count = json_array_size(array);
@@ -199,7 +199,7 @@ value_list value_iterate(vm *m, value v) {
         } else {
             size_t start = at;
             chars_next(v.text, &at);
-            items[i] = value_string(chars_cut(v.text, start, at));
+            items[i] = value_string(str_cut(v.text, start, at));
         }
     }
     return (value_list){items, count};

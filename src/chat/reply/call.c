@@ -1,6 +1,6 @@
 #include "chat/reply/call.h"
 
-#include "chat/jinja/chars.h"
+#include "base/chars.h"
 
 #include <stdio.h>
 
@@ -81,7 +81,7 @@ static match take_character(cursor *c, str *character) {
         return c->may_grow ? MATCH_UNSURE : MATCH_NO;
     size_t from = c->at;
     chars_next(c->text, &c->at);
-    *character = chars_cut(c->text, from, c->at);
+    *character = str_cut(c->text, from, c->at);
     return MATCH_YES;
 }
 
@@ -93,7 +93,7 @@ static match take_until(cursor *c, const char *pattern, size_t most, str *text) 
         if (found == MATCH_NO)
             continue;
         NEED(found);
-        *text = chars_cut(c->text, c->at, at);
+        *text = str_cut(c->text, c->at, at);
         *c = end;
         return MATCH_YES;
     }

@@ -2,7 +2,7 @@
  *
  * Every decision looks at most WINDOW_BYTES ahead, and waits until it has seen enough. So it comes
  * out the same however the text arrives. */
-#include "chat/jinja/chars.h"
+#include "base/chars.h"
 #include "chat/reply/call.h"
 
 #define WINDOW_BYTES (8 * KIB)
@@ -74,7 +74,7 @@ static void take_input(reply_parser *p) {
         return;
     memcpy(p->held + p->end, taken.data, taken.length);
     p->end += taken.length;
-    p->input = chars_cut(p->input, taken.length, p->input.length);
+    p->input = str_cut(p->input, taken.length, p->input.length);
 }
 
 static bool is_full(const reply_parser *p) {
@@ -261,6 +261,6 @@ bool reply_next(reply_parser *p, reply_part *part) {
     }
     *part = p->decided;
     part->text = whole_characters(part->text, MAX_PART_BYTES);
-    p->decided.text = chars_cut(p->decided.text, part->text.length, p->decided.text.length);
+    p->decided.text = str_cut(p->decided.text, part->text.length, p->decided.text.length);
     return true;
 }

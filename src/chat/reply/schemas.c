@@ -1,7 +1,5 @@
 #include "chat/reply/schemas.h"
 
-#include "chat/jinja/chars.h"
-
 #define MAX_HOPS 16
 #define MAX_VISITS 256 /* references can make a small schema branch without end */
 #define MAX_STEPS 1000000
@@ -25,11 +23,11 @@ const json_t *tool_parameters(const json_t *tool) {
 }
 
 static const json_t *follow(str pointer, const json_t *document) {
-    if (!chars_start_with(pointer, str_from("#")))
+    if (!str_starts_with(pointer, "#"))
         return NULL;
     for (size_t at = 2; at < pointer.length;) {
-        str rest = chars_cut(pointer, at, pointer.length);
-        size_t length = MIN(chars_find(rest, str_from("/")), rest.length);
+        str rest = str_cut(pointer, at, pointer.length);
+        size_t length = MIN(str_find(rest, str_from("/")), rest.length);
         document = json_object_getn(document, rest.data, length);
         at += length + 1;
     }

@@ -1,4 +1,4 @@
-#include "chat/jinja/chars.h"
+#include "base/chars.h"
 
 #include <utf8proc.h>
 
@@ -55,45 +55,23 @@ bool chars_is_printable(int32_t c) {
 }
 
 static bool is_stripped(int32_t c, str bytes, const str *set) {
-    return set ? chars_find(*set, bytes) != SIZE_MAX : chars_is_space(c);
+    return set ? str_find(*set, bytes) != SIZE_MAX : chars_is_space(c);
 }
 
 str chars_strip(str text, const str *set, text_side side) {
     while ((side & SIDE_LEFT) && text.length) {
         size_t at = 0;
         int32_t c = chars_next(text, &at);
-        if (!is_stripped(c, chars_cut(text, 0, at), set))
+        if (!is_stripped(c, str_cut(text, 0, at), set))
             break;
-        text = chars_cut(text, at, text.length);
+        text = str_cut(text, at, text.length);
     }
     while ((side & SIDE_RIGHT) && text.length) {
         size_t at = text.length;
         int32_t c = chars_previous(text, &at);
-        if (!is_stripped(c, chars_cut(text, at, text.length), set))
+        if (!is_stripped(c, str_cut(text, at, text.length), set))
             break;
         text.length = at;
     }
     return text;
-}
-
-bool chars_start_with(str text, str prefix) {
-    return text.length >= prefix.length && str_equal(chars_cut(text, 0, prefix.length), prefix);
-}
-
-bool chars_end_with(str text, str suffix) {
-    return text.length >= suffix.length &&
-           str_equal(chars_cut(text, text.length - suffix.length, text.length), suffix);
-}
-
-size_t chars_find(str text, str part) {
-    const char *found = memmem(text.data, text.length, part.data, part.length);
-    return found ? (size_t)(found - text.data) : SIZE_MAX;
-}
-
-size_t chars_find_last(str text, str part) {
-    for (size_t end = text.length + 1; end-- > part.length;) {
-        if (chars_end_with(chars_cut(text, 0, end), part))
-            return end - part.length;
-    }
-    return SIZE_MAX;
 }

@@ -1,16 +1,11 @@
 /* chars.h: UTF-8 text as Python sees it, a code point at a time.
  * A byte that is not valid UTF-8 counts as one character. */
-#ifndef KEEL_CHAT_JINJA_CHARS_H
-#define KEEL_CHAT_JINJA_CHARS_H
+#ifndef KEEL_BASE_CHARS_H
+#define KEEL_BASE_CHARS_H
 
 #include "base/str.h"
 
 typedef enum { SIDE_LEFT = 1, SIDE_RIGHT = 2, SIDE_BOTH = 3 } text_side;
-
-/* The bytes [from, to). */
-static inline str chars_cut(str text, size_t from, size_t to) {
-    return (str){text.data + from, to - from};
-}
 
 /* Both return the character next to byte `*at`, and move `*at` past it. There must be one. */
 int32_t chars_next(str text, size_t *at);
@@ -24,12 +19,5 @@ bool chars_is_printable(int32_t c);
 
 /* Strips the characters in `set`, or white space if it is NULL. */
 str chars_strip(str text, const str *set, text_side side);
-
-bool chars_start_with(str text, str prefix);
-bool chars_end_with(str text, str suffix);
-
-/* The first or last byte at which `part` occurs, or SIZE_MAX. */
-size_t chars_find(str text, str part);
-size_t chars_find_last(str text, str part);
 
 #endif
