@@ -6,7 +6,6 @@ endif()
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC .)
-target_compile_definitions(test_support PUBLIC KEEL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # cmocka 2 deprecates macros whose successors cmocka 1 does not have.
 target_compile_definitions(test_support PUBLIC CMOCKA_DISABLE_DEPRECATION_WARNINGS)
 target_link_libraries(test_support PUBLIC keel_core PkgConfig::CMOCKA)

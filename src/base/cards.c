@@ -50,10 +50,8 @@ static void match_kfd_node(void *data, const char *nodes, const char *name) {
         snprintf(c->chip, sizeof c->chip, "gfx%u%x%x", target / 10000, target / 100 % 100,
                  target % 100);
     c->apu = is_apu(c->chip) || property(node, "cpu_cores_count ") > 0;
-    c->kfd_node = (uint32_t)sysfs_parse(name);
     c->kfd_id = (uint32_t)sysfs_count(node, "gpu_id", "");
     c->compute_units = simds / MAX(simds_per_unit, 1);
-    c->wave_size = property(node, "wave_front_size ");
 }
 
 static void match_render_node(void *data, const char *folder, const char *name) {
@@ -73,7 +71,6 @@ static bool read_card(const char *address, card_info *c) {
     *c = (card_info){
         .vendor = read_hex(folder, "vendor"),
         .product = read_hex(folder, "device"),
-        .revision = read_hex(folder, "revision"),
         .vram = {sysfs_count(folder, "mem_info_vram_total", ""),
                  sysfs_count(folder, "mem_info_vram_used", "")},
         .gtt = {sysfs_count(folder, "mem_info_gtt_total", ""),

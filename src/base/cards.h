@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     char pci_address[16]; /* "0000:c5:00.0" */
-    uint32_t vendor, product, revision;
+    uint32_t vendor, product;
     char driver[32];      /* the kernel's, such as "amdgpu"; empty if none is bound */
     char render_node[16]; /* "renderD128" */
 
@@ -26,7 +26,7 @@ typedef struct {
     /* From the KFD topology, which is what ROCm sees. An override does not change it. */
     char chip[16]; /* "gfx1151"; empty if ROCm has no node for the card */
     bool apu;
-    uint32_t kfd_node, kfd_id, compute_units, wave_size;
+    uint32_t kfd_id, compute_units;
 } card_info;
 
 /* Fills `cards` in the order of their addresses, and returns how many there are. */

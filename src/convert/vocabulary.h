@@ -30,7 +30,4 @@ MUST_USE status vocabulary_put_chat_keys(const hf_vocabulary *v, gguf_writer *w,
  * part alone. NULL past the last. */
 const json_t *tokenizer_step(const json_t *part, const char *list_key, size_t i);
 
-/* Whether the "type" of a part of tokenizer.json is `type`. */
-bool tokenizer_part_is(const json_t *part, const char *type);
-
 #endif

@@ -23,7 +23,7 @@ static const known_split splits[] = {
     {.name = "qwen2", .pattern = WORDS_THEN("\\p{N}"), .composes = true},
 };
 
-bool tokenizer_part_is(const json_t *part, const char *type) {
+static bool tokenizer_part_is(const json_t *part, const char *type) {
     return str_is(json_str(json_object_get(part, "type")), type);
 }
 

@@ -127,9 +127,6 @@ typedef struct {
     uint32_t trained_context;
     uint64_t n_params;
     uint64_t model_bytes; /* all tensors, as the file has them */
-    uint64_t
-        token_weight_bytes;     /* what generating one token reads of weights, state and windows, */
-    uint64_t token_cache_bytes; /* and of the rest of the cache for each token of depth */
     memory_plan plan;
 } engine_info;
 

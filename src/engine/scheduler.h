@@ -205,8 +205,6 @@ void jobs_break_down(scheduler *s, const diag *failure); /* ends them all, for g
 /* Adds the step in s->work to the totals, before the cache has advanced. */
 void count_step(scheduler *s, uint64_t took_ns);
 
-uint32_t pages_in_use(const scheduler *s); /* by slots that have a job */
-
 /* slots.c */
 
 /* Turns the slots whose jobs have gone into remembered prefixes. */

@@ -35,7 +35,8 @@ static uint32_t pages_in_common(const sequence *a, const sequence *b) {
     return same;
 }
 
-uint32_t pages_in_use(const scheduler *s) {
+/* By slots that have a job. */
+static uint32_t pages_in_use(const scheduler *s) {
     uint32_t pages = 0;
     for (const slot *place = s->slots; place < s->slots + s->shape.slots; place++) {
         if (!place->job)

@@ -2,7 +2,6 @@
 #include "engine/core.h"
 
 #include "base/log.h"
-#include "engine/traffic.h"
 #include "ranks/ranks.h"
 
 #include <stdio.h>
@@ -72,16 +71,6 @@ static void fill_plan(const engine *e, memory_plan *out) {
     add_device(out, &p->devices[PLAN_HOST], "CPU");
 }
 
-/* Adds what an op reads of a sequence's memory to generate one token. */
-static void count_reads(const plan *p, const op *o, engine_info *info) {
-    sequence_reads reads = op_sequence_reads(&p->program, o);
-    info->token_weight_bytes += reads.state_bytes;
-    if (reads.window && reads.window < p->shape.slot_context)
-        info->token_weight_bytes += reads.window * reads.cell_bytes;
-    else
-        info->token_cache_bytes += reads.cell_bytes;
-}
-
 void fill_info(engine *e) {
     const plan *p = &e->plan;
     const plan_device *fastest =
@@ -93,8 +82,7 @@ void fill_info(engine *e) {
                           .threads = p->devices[PLAN_HOST].info.units,
                           .n_vocab = e->model.n_vocab,
                           .width = e->model.width,
-                          .trained_context = e->model.trained_context,
-                          .token_weight_bytes = model_token_bytes(&e->model)};
+                          .trained_context = e->model.trained_context};
     snprintf(info->architecture, sizeof info->architecture, "%s", e->model.architecture);
 
     size_t n_tensors = 0;
@@ -103,8 +91,6 @@ void fill_info(engine *e) {
         info->n_params += t->dims[0] * t->dims[1] * t->dims[2] * t->dims[3];
         info->model_bytes += t->bytes;
     }
-    for (uint32_t i = 0; i < p->n_main_ops; i++)
-        count_reads(p, &p->program.ops[i], info);
     fill_plan(e, &info->plan);
     info->plan.reuse = reuse_describe(e);
     info->plan.drafts = drafts_describe(e);

@@ -12,7 +12,14 @@ static uint64_t row_bytes(const program *p, buffer_id id) {
     return id ? buffer_row_bytes(&p->buffers[id]) : 0;
 }
 
-sequence_reads op_sequence_reads(const program *p, const op *o) {
+/* What an op reads of one sequence's memory. */
+typedef struct {
+    uint64_t state_bytes;
+    uint64_t cell_bytes; /* for each token that it sees */
+    uint32_t window;     /* the most tokens that it sees; 0 for all */
+} sequence_reads;
+
+static sequence_reads op_sequence_reads(const program *p, const op *o) {
     const op_recurrent *r = &o->recurrent;
     const op_attention *a = &o->attention;
     sequence_reads reads = {0};

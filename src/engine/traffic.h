@@ -5,15 +5,6 @@
 #include "engine/engine.h"
 #include "plan/plan.h"
 
-/* What an op reads of one sequence's memory. */
-typedef struct {
-    uint64_t state_bytes;
-    uint64_t cell_bytes; /* for each token that it sees */
-    uint32_t window;     /* the most tokens that it sees; 0 for all */
-} sequence_reads;
-
-sequence_reads op_sequence_reads(const program *p, const op *o);
-
 /* For `rows` tokens of `spans` sequences, whose mean length is `depth`. */
 double op_traffic(const engine *e, const op *o, uint32_t rows, uint32_t spans, double depth);
 

@@ -252,10 +252,3 @@ double model_batch_bytes(const model *m, const op *o, uint32_t tokens) {
 uint64_t model_op_bytes(const model *m, const op *o) {
     return (uint64_t)round(model_batch_bytes(m, o, 1));
 }
-
-uint64_t model_token_bytes(const model *m) {
-    uint64_t bytes = 0;
-    for (uint32_t i = 0; i < model_main_ops(m); i++)
-        bytes += model_op_bytes(m, &m->program.ops[i]);
-    return bytes;
-}

@@ -95,11 +95,10 @@ MUST_USE status model_read_vector(const model *m, buffer_id id, void *out, diag 
 /* The first tensor of the file that the program does not use, or NULL; and how many there are. */
 const gguf_tensor *model_unused_tensor(const model *m, size_t *count);
 
-/* The bytes of weights that generating one token reads. Of the experts, only the chosen count. */
-uint64_t model_token_bytes(const model *m);
-uint64_t model_op_bytes(const model *m, const op *o); /* one op's share of them */
+/* The bytes of weights that an op reads for one token. Of the experts, only the chosen count. */
+uint64_t model_op_bytes(const model *m, const op *o);
 
-/* The same for one op and several tokens, on average if each chooses its experts at random. */
+/* The same for several tokens, on average if each chooses its experts at random. */
 double model_batch_bytes(const model *m, const op *o, uint32_t tokens);
 
 #endif

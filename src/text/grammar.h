@@ -33,8 +33,7 @@ typedef struct {
 /* Exactly these bytes, in any tokens: a control token matches by its text. */
 expr grammar_literal(grammar_builder *b, str text);
 
-/* One whole token: this one, or any other that does not end generation. */
-expr grammar_token(grammar_builder *b, token_id token);
+/* One whole token: any but this one, and none that ends generation. */
 expr grammar_other_token(grammar_builder *b, token_id token);
 
 expr grammar_then(grammar_builder *b, expr first, expr second);

@@ -1,9 +1,6 @@
 #include "support/test.h"
 
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 void test_fail_at(const char *file, int line, const char *format, ...) {
     va_list args;
@@ -13,14 +10,4 @@ void test_fail_at(const char *file, int line, const char *format, ...) {
     print_error("\n");
     _fail(file, line);
     abort();
-}
-
-const char *shared_file(const char *name) {
-    static char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/../shared/%s", KEEL_SOURCE_DIR, name);
-    if (access(path, R_OK) != 0) {
-        print_message("skipped: ../shared/%s is absent\n", name);
-        skip();
-    }
-    return path;
 }

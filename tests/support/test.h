@@ -32,8 +32,4 @@ _Noreturn void test_fail_at(const char *file, int line, const char *format, ...)
             test_fail("\"%s\" lacks \"%s\"", d.text, (words));                                     \
     } while (0)
 
-/* The path of a file in the optional ../shared folder, valid until the next call.
- * Skips the test, visibly, if it is absent. */
-const char *shared_file(const char *name);
-
 #endif

@@ -5,6 +5,8 @@
 #include "support/fake_gpu.h"
 #include "support/tiny_model.h"
 
+#include <math.h>
+
 #define LENGTH 100
 #define ROWS 20
 
@@ -130,9 +132,15 @@ static void only_full_attention_reads_more_with_depth(void **state) {
     const uint64_t cell_bytes = (uint64_t)2 * TINY_HEAD * sizeof(uint16_t);
     uint32_t full_layers = spec == &tiny_dense ? TINY_LAYERS : !spec->no_attention;
     engine *e = open_engine();
-    const engine_info *info = engine_describe(e);
-    assert_int_equal(info->token_cache_bytes, full_layers * cell_bytes);
-    assert_int_equal(info->token_weight_bytes > model_token_bytes(&e->model), spec != &tiny_dense);
+    const double depth = 1 << 20; /* beyond any window */
+    double deep = engine_traffic(e, 1, depth).bytes;
+    double each = engine_traffic(e, 1, depth + 1).bytes - deep;
+    assert_int_equal(llround(each), full_layers * cell_bytes);
+
+    double states_and_windows = deep - depth * (double)(full_layers * cell_bytes);
+    for (uint32_t i = 0; i < model_main_ops(&e->model); i++)
+        states_and_windows -= model_batch_bytes(&e->model, &e->model.program.ops[i], 1);
+    assert_int_equal(llround(states_and_windows) > 0, spec != &tiny_dense);
     engine_close(e);
 }
 

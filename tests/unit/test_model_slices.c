@@ -182,7 +182,10 @@ static void a_token_reads_only_the_chosen_experts(void **state) {
     for (const tensor *t = tensors; t < tensors + COUNT(tensors); t++)
         values += t->dims[0] * t->dims[1] * (strstr(t->name, "_exps") ? USED : t->dims[2]);
     values += 2 * 2 * WIDTH; /* router, shared expert and experts each read their norm */
-    assert_int_equal(model_token_bytes(&built), values * sizeof(float));
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < built.program.n_ops; i++)
+        bytes += model_op_bytes(&built, &built.program.ops[i]);
+    assert_int_equal(bytes, values * sizeof(float));
     size_t unused = 0;
     assert_null(model_unused_tensor(&built, &unused));
 }

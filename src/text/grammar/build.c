@@ -79,10 +79,6 @@ static expr token_range(grammar_builder *b, uint32_t first, uint32_t last) {
     return node_add(b, (expr_node){.kind = NODE_TOKENS, .a = first, .b = last});
 }
 
-expr grammar_token(grammar_builder *b, token_id token) {
-    return token_range(b, (uint32_t)token, (uint32_t)token);
-}
-
 expr grammar_other_token(grammar_builder *b, token_id token) {
     expr below = token > 0 ? token_range(b, 0, (uint32_t)token - 1) : EXPR_NEVER;
     return grammar_or(b, below, token_range(b, (uint32_t)token + 1, INT32_MAX));
