@@ -245,6 +245,10 @@ static inline uint32_t op_max_rows(const op *o, const step_limits *limits) {
     return o->outputs_only ? limits->outputs : limits->rows;
 }
 
+static inline bool buffer_is_weight(const buffer *b) {
+    return b->role == BUFFER_MATRIX || b->role == BUFFER_VECTOR;
+}
+
 /* Sizes as a file has them; a back end may pad a matrix (backend.buffer_bytes). Both saturate. */
 uint64_t buffer_row_bytes(const buffer *b);
 uint64_t buffer_bytes(const buffer *b);

@@ -7,7 +7,6 @@
 #include "cli/load.h"
 #include "cli/option.h"
 #include "cli/report.h"
-#include "doctor/usage.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -185,8 +184,7 @@ static status run_combination(benchmark *b, diag *d) {
     options.measure_bandwidth = s->bench.bandwidth && b->generates;
     options.profile = s->bench.profile;
     host_forget_peak(); /* or a large model would hide the next */
-    TRY(engine_open(&options, &b->engine, d));
-    plan_publish(b->engine, &options);
+    TRY(load_engine(&options, &b->engine, d));
     if (!b->reports[0].rows)
         settings_log_no_effect(s);
 
@@ -196,8 +194,7 @@ static status run_combination(benchmark *b, diag *d) {
         if (test.prompt || test.generated)
             result = run_test(b, test, d);
     }
-    usage_withdraw();
-    engine_close(b->engine);
+    unload_engine(b->engine);
     return result;
 }
 

@@ -1,5 +1,8 @@
 #include "cli/load.h"
 
+#include "cli/command.h"
+#include "doctor/usage.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -110,6 +113,17 @@ status load_check(const settings *s, engine_options *options, diag *d) {
     /* The caller is about to take its share, which must not count as both taken and wanted. */
     options->placement.host_free_bytes = plan.devices[plan.n_devices - 1].free_bytes;
     return plan.fits ? OK : fail(d, ERR_NO_FIT, "%s", plan.refusal.text);
+}
+
+status load_engine(const engine_options *options, engine **e, diag *d) {
+    TRY(engine_open(options, e, d));
+    plan_publish(*e, options);
+    return OK;
+}
+
+void unload_engine(engine *e) {
+    usage_withdraw();
+    engine_close(e);
 }
 
 /* Templates have several names for it. Gives 0 unless memory runs out. */

@@ -18,6 +18,10 @@ MUST_USE status load_server_options(const settings *s, char path[PATH_MAX], serv
 /* Fails unless the model is one that keel runs, and fits. It reads the header alone. */
 MUST_USE status load_check(const settings *s, engine_options *options, diag *d);
 
+/* engine_open and engine_close. In between, `keel top` shows the plan. */
+MUST_USE status load_engine(const engine_options *options, engine **e, diag *d);
+void unload_engine(engine *e); /* takes NULL too */
+
 /* What a chat needs beside the engine. */
 typedef struct {
     chat_template *template; /* the caller frees it */

@@ -71,6 +71,9 @@ bool option_from_key(const char *key, const char *value, unsigned commands, aren
 /* Reads on/off and their kin as 1, 0 or AUTO. */
 bool option_read_switch(const char *text, int32_t *value);
 
+/* The same for a switch that has no "auto". */
+MUST_USE status option_read_on(const char *text, bool *on, diag *d);
+
 /* Reads a whole number in [min, max]. A final "k" means 1024 times as much. */
 MUST_USE status option_read_integer(const char *text, int64_t min, int64_t max, int64_t *value,
                                     diag *d);

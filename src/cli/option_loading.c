@@ -2,23 +2,15 @@
  * get from a mapping, a quick second start, comes from leaving the file in the page cache. */
 #include "cli/option.h"
 
-static status read_on(const char *text, bool *on, diag *d) {
-    int32_t value;
-    if (!option_read_switch(text, &value) || value == AUTO)
-        return fail(d, ERR_INPUT, "expected on or off, not '%.64s'", text);
-    *on = value;
-    return OK;
-}
-
 static status set_mmap(const option *o, const char *text, settings *s, diag *d) {
     (void)o;
-    return read_on(text, &s->keep_cached, d);
+    return option_read_on(text, &s->keep_cached, d);
 }
 
 static status set_direct_io(const option *o, const char *text, settings *s, diag *d) {
     (void)o;
     bool on = false;
-    TRY(read_on(text, &on, d));
+    TRY(option_read_on(text, &on, d));
     s->direct_io = on;
     return OK;
 }

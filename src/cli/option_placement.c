@@ -108,10 +108,9 @@ static status set_expert_layers(const option *o, const char *text, settings *s, 
 
 /* The benchmark's switches turn the host's side on, and the server's turn it off. */
 static status set_offload(const option *o, const char *text, settings *s, diag *d) {
-    int32_t on;
-    if (!option_read_switch(text, &on) || on == AUTO)
-        return fail(d, ERR_INPUT, "expected 0 or 1, not '%.64s'", text);
-    return set_switch(o, (on != 0) == (s->command == BENCH) ? "1" : "0", s, d);
+    bool on = false;
+    TRY(option_read_on(text, &on, d));
+    return set_switch(o, on == (s->command == BENCH) ? "1" : "0", s, d);
 }
 
 static status add_tensor_rules(const option *o, const char *text, settings *s, diag *d) {

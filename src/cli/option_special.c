@@ -63,9 +63,9 @@ status set_cache_type(const option *o, const char *text, settings *s, diag *d) {
 status set_slots(const option *o, const char *text, settings *s, diag *d) {
     (void)o;
     int64_t slots;
-    if (option_read_integer(text, AUTO, 256, &slots, d) != OK || slots == 0)
-        return fail(d, ERR_INPUT, "expected 1 to 256 requests, or -1 for automatic, not '%.64s'",
-                    text);
+    if (option_read_integer(text, AUTO, ENGINE_MAX_SLOTS, &slots, d) != OK || slots == 0)
+        return fail(d, ERR_INPUT, "expected 1 to %d requests, or -1 for automatic, not '%.64s'",
+                    ENGINE_MAX_SLOTS, text);
     s->slots = (int32_t)slots;
     return OK;
 }

@@ -40,6 +40,14 @@ bool option_read_switch(const char *text, int32_t *value) {
     return true;
 }
 
+status option_read_on(const char *text, bool *on, diag *d) {
+    int32_t value;
+    if (!option_read_switch(text, &value) || value == AUTO)
+        return fail(d, ERR_INPUT, "expected on or off, not '%.64s'", text);
+    *on = value;
+    return OK;
+}
+
 /* Takes a number off the front of `*text`. One too large for any option saturates. */
 static bool take_integer(const char **text, int64_t *value) {
     if (!isdigit((unsigned char)(*text)[**text == '-']))

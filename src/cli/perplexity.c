@@ -5,7 +5,6 @@
 #include "cli/command.h"
 #include "cli/load.h"
 #include "cli/user_file.h"
-#include "doctor/usage.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -134,14 +133,12 @@ static status perplexity(settings *s, diag *d) {
     status result = read_corpus(s, path, &text, d);
     options.caller_bytes = text.memory.used;
     if (result == OK)
-        result = engine_open(&options, &e, d);
+        result = load_engine(&options, &e, d);
     if (result == OK) {
-        plan_publish(e, &options);
         settings_log_no_effect(s);
         result = score_corpus(e, s, text.tokens, options.logit_rows, d);
     }
-    usage_withdraw();
-    engine_close(e);
+    unload_engine(e);
     arena_destroy(&text.memory);
     return result;
 }

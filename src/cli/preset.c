@@ -21,14 +21,6 @@ static bool is_among(const option *o, const char *flags) {
     return false;
 }
 
-static status read_yes(const char *text, bool *yes, diag *d) {
-    int32_t value;
-    if (!option_read_switch(text, &value) || value == AUTO)
-        return fail(d, ERR_INPUT, "expected true or false, not '%.64s'", text);
-    *yes = value;
-    return OK;
-}
-
 /* A layer replaces what earlier ones said of an option, even of one that adds up or has no
  * negation. */
 static status add(preset *p, size_t *earlier, const stated_option *given, diag *d) {
@@ -44,9 +36,9 @@ static status add(preset *p, size_t *earlier, const stated_option *given, diag *
 
 static status add_entry(preset *p, size_t *earlier, const ini_entry *entry, diag *d) {
     if (strcmp(entry->key, "load-on-startup") == 0)
-        return read_yes(entry->value, &p->load_at_start, d);
+        return option_read_on(entry->value, &p->load_at_start, d);
     if (strcmp(entry->key, "dedup-cache-models") == 0)
-        return read_yes(entry->value, &p->hides_cached, d);
+        return option_read_on(entry->value, &p->hides_cached, d);
     if (strcmp(entry->key, "stop-timeout") == 0) {
         int64_t seconds;
         TRY(option_read_integer(entry->value, 0, 86400, &seconds, d));

@@ -6,7 +6,6 @@
 #include "cli/keyboard.h"
 #include "cli/output.h"
 #include "cli/user_file.h"
-#include "doctor/usage.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -171,14 +170,12 @@ static status run(settings *s, diag *d) {
     if (result == OK)
         result = conversation_open(&chat.conversation, &setup, s->system_prompt, d);
     if (result == OK)
-        result = engine_open(&options, &chat.engine, d);
+        result = load_engine(&options, &chat.engine, d);
     if (result == OK) {
-        plan_publish(chat.engine, &options);
         settings_log_no_effect(s);
         result = question.data ? answer(&chat, question, d) : converse(&chat, d);
     }
-    usage_withdraw();
-    engine_close(chat.engine);
+    unload_engine(chat.engine);
     conversation_close(&chat.conversation);
     chat_template_free(setup.template);
     return result;

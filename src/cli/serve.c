@@ -2,7 +2,6 @@
 #include "cli/command.h"
 #include "cli/load.h"
 #include "cli/offers.h"
-#include "doctor/usage.h"
 #include "format/shard_name.h"
 #include "ranks/ranks.h"
 #include "server/router/routed.h"
@@ -131,10 +130,9 @@ static status serve_model(const settings *s, const server_options *http,
     TRY(server_start(http, &listener, d));
     port_open = true;
     engine *e = NULL;
-    status result = engine_open(options, &e, d);
+    status result = load_engine(options, &e, d);
     if (result == OK) {
         loaded = true;
-        plan_publish(e, options);
         settings_log_no_effect(s);
         warn_of_router_options(&s->router);
         model->engine = e;
@@ -145,8 +143,7 @@ static status serve_model(const settings *s, const server_options *http,
         result = watch_engine(e, d);
     }
     server_stop(listener);
-    usage_withdraw();
-    engine_close(e);
+    unload_engine(e);
     return result == ERR_CANCELLED && stopping ? OK : result;
 }
 

@@ -133,12 +133,11 @@ static status apply(settings *s, const option_match *match, const char *spelling
 /* Applies a switch that came with a value, as from a variable or from --flag=off. */
 static status apply_switch(settings *s, const option_match *match, const char *spelling,
                            const char *text, diag *d) {
-    int32_t on;
-    if (!option_read_switch(text, &on) || on == AUTO)
-        return fail(d, ERR_INPUT, "expected on or off, not '%.64s'", text);
+    bool on = false;
+    TRY(option_read_on(text, &on, d));
     if (!on && !strchr(match->option->flags, '|') && match->option->set != set_switch)
         return OK;
-    return apply(s, match, spelling, (on != 0) != match->negated ? "1" : "0", d);
+    return apply(s, match, spelling, on != match->negated ? "1" : "0", d);
 }
 
 static status apply_value(settings *s, const option_match *match, const char *spelling,

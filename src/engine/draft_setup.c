@@ -145,7 +145,7 @@ draft_plan drafts_describe(const engine *e) {
     const program *sized = &e->plan.program;
     for (buffer_id id = e->model.draft.first_buffer; id > 0 && id < sized->n_buffers; id++) {
         const buffer *b = &sized->buffers[id];
-        if (b->role == BUFFER_MATRIX || b->role == BUFFER_VECTOR)
+        if (buffer_is_weight(b))
             described.weights_bytes = sat_add(described.weights_bytes, buffer_bytes(b));
         else if (b->role != BUFFER_ROWS)
             described.cache_bytes = sat_add(described.cache_bytes, buffer_bytes(b));

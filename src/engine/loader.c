@@ -34,14 +34,10 @@ typedef struct {
     uint64_t started, reported;
 } loader;
 
-static bool is_weight(const buffer *b) {
-    return b->role == BUFFER_MATRIX || b->role == BUFFER_VECTOR;
-}
-
 static void count_read(const model *m, buffer_id id, read_ahead_limits *limits) {
     const buffer *b = &m->program.buffers[id];
     const buffer_source *source = &m->sources[id];
-    if (!is_weight(b) || !source->tensor)
+    if (!buffer_is_weight(b) || !source->tensor)
         return;
     bool is_matrix = b->role == BUFFER_MATRIX;
     limits->bytes += is_matrix ? buffer_bytes(b) : source->tensor->bytes;
@@ -90,7 +86,7 @@ static void list_stage(loader *l, uint32_t index, uint32_t *listed) {
         for (uint32_t u = 0; u < n_uses; u++) {
             buffer_id id = uses[u].id;
             const buffer *b = &code->buffers[id];
-            if (!is_weight(b) || model_file_of(&l->model, id) != l->original ||
+            if (!buffer_is_weight(b) || model_file_of(&l->model, id) != l->original ||
                 (listed[id] & 1u << s->device))
                 continue;
             listed[id] |= 1u << s->device;

@@ -102,14 +102,10 @@ typedef struct {
     uint32_t devices_seen; /* a bit each */
 } cutter;
 
-static bool is_weight(const buffer *b) {
-    return b->role == BUFFER_MATRIX || b->role == BUFFER_VECTOR;
-}
-
 static bool must_be_sent(const cutter *c, uint32_t device_index, buffer_id id) {
     const plan *p = c->plan;
-    return c->streaming && is_weight(&p->buffers[id]) && !p->devices[device_index].holds[id] &&
-           !(p->lives[id].current & 1u << device_index);
+    return c->streaming && buffer_is_weight(&p->buffers[id]) &&
+           !p->devices[device_index].holds[id] && !(p->lives[id].current & 1u << device_index);
 }
 
 static void begin_stage(cutter *c, uint32_t device_index, uint32_t op_index) {

@@ -1,6 +1,7 @@
 /* The keel program, with a device that is lost as soon as the server is ready. With
  * KEEL_TEST_DRIVER_HANGS set, closing the engine then never returns, as in a stuck driver. */
 #include "cli/command.h"
+#include "cli/load.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -15,11 +16,11 @@ static status lost_health(engine *e, diag *d) {
 static void stuck_close(engine *e) {
     while (getenv("KEEL_TEST_DRIVER_HANGS"))
         pause();
-    engine_close(e);
+    unload_engine(e);
 }
 
 #define engine_health lost_health
-#define engine_close stuck_close
+#define unload_engine stuck_close
 
 // NOLINTBEGIN(bugprone-suspicious-include)
 #include "cli/main.c"

@@ -119,7 +119,7 @@ def test_a_mistake_in_a_section_stops_only_its_model(serve, tiny_model, env, pre
         "ctx-szie = 5": "line 5: ctx-szie: no such key; did you mean --ctx-size?",
         "c = much": "c: expected a whole number",
         "embeddings = true": "only generates text",
-        "load-on-startup = soon": "true or false",
+        "load-on-startup = soon": "on or off",
     }
     sections = {"good": "", **{f"bad{i}": line for i, line in enumerate(causes)}}
     text = "".join(f"[{name}]\nm = {tiny_model}\n{line}\n" for name, line in sections.items())

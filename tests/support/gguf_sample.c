@@ -66,3 +66,25 @@ gguf *gguf_sample_open(gguf_writer *w) {
     assert_ok(gguf_open(gguf_sample_finish(w), &file, &d));
     return file;
 }
+
+tokenizer *gguf_sample_vocabulary(uint32_t n_tokens, token_id ending) {
+    char (*names)[12] = test_calloc(n_tokens, sizeof *names);
+    str *tokens = test_calloc(n_tokens, sizeof *tokens), merge = str_from("1 0");
+    for (uint32_t i = 0; i < n_tokens; i++)
+        tokens[i] = (str){names[i], (size_t)snprintf(names[i], sizeof names[i], "%u", i)};
+    gguf_writer *w = gguf_sample_begin();
+    gguf_put_string(w, "tokenizer.ggml.model", str_from("gpt2"));
+    gguf_put_string(w, "tokenizer.ggml.pre", str_from("gpt-2"));
+    gguf_put_strings(w, "tokenizer.ggml.tokens", tokens, n_tokens);
+    gguf_put_strings(w, "tokenizer.ggml.merges", &merge, 1);
+    gguf_put_u32(w, "tokenizer.ggml.eos_token_id", (uint32_t)ending);
+    gguf *file = gguf_sample_open(w);
+    test_free(tokens);
+    test_free(names);
+
+    tokenizer *vocabulary = NULL;
+    diag d;
+    assert_ok(tokenizer_load(file, &vocabulary, &d));
+    gguf_close(file);
+    return vocabulary;
+}

@@ -10,6 +10,7 @@
 #define KEEL_TESTS_SUPPORT_GGUF_SAMPLE_H
 
 #include "format/gguf_write.h"
+#include "text/tokenizer.h"
 
 /* A folder of this process's own, which is emptied and removed at exit. */
 const char *gguf_sample_folder(void);
@@ -28,5 +29,8 @@ const char *gguf_sample_finish(gguf_writer *w);
 
 /* The same, and opens the file. The caller closes it. */
 gguf *gguf_sample_open(gguf_writer *w);
+
+/* A vocabulary whose tokens are "0", "1" and so on. The caller frees it. */
+tokenizer *gguf_sample_vocabulary(uint32_t n_tokens, token_id ending);
 
 #endif

@@ -4,7 +4,6 @@
 #include "support/gguf_sample.h"
 
 #include <math.h>
-#include <stdio.h>
 
 /* Four likely tokens, far apart in a row whose length is no multiple of any vector's. */
 #define TOKENS 203
@@ -18,27 +17,10 @@ static carver memory;
 static sampler_state generator = {.random = {1}};
 static tokenizer *vocabulary;
 
-static void load_vocabulary(void) {
-    char names[TOKENS][8];
-    str tokens[TOKENS], merge = str_from("1 0");
-    for (int i = 0; i < TOKENS; i++)
-        tokens[i] = (str){names[i], (size_t)snprintf(names[i], sizeof names[i], "%d", i)};
-    gguf_writer *w = gguf_sample_begin();
-    gguf_put_string(w, "tokenizer.ggml.model", str_from("gpt2"));
-    gguf_put_string(w, "tokenizer.ggml.pre", str_from("gpt-2"));
-    gguf_put_strings(w, "tokenizer.ggml.tokens", tokens, TOKENS);
-    gguf_put_strings(w, "tokenizer.ggml.merges", &merge, 1);
-    gguf_put_u32(w, "tokenizer.ggml.eos_token_id", ENDING);
-    gguf *file = gguf_sample_open(w);
-    diag d;
-    assert_ok(tokenizer_load(file, &vocabulary, &d));
-    gguf_close(file);
-}
-
 static int set_up(void **state) {
     (void)state;
     diag d;
-    load_vocabulary();
+    vocabulary = gguf_sample_vocabulary(TOKENS, ENDING);
     sampler_carve(&picker, &memory, vocabulary);
     assert_ok(carver_commit(&memory, &d));
     sampler_carve(&picker, &memory, vocabulary);

@@ -5,7 +5,6 @@
 #include "support/job_rig.h"
 
 #include <math.h>
-#include <stdio.h>
 
 #define TOKENS 9000
 #define PADDED 9100 /* the row has logits that are no token's */
@@ -20,20 +19,8 @@ typedef struct {
 
 static int set_up(void **state) {
     static rig r;
-    static char names[TOKENS][8];
-    static str tokens[TOKENS];
-    for (int i = 0; i < TOKENS; i++)
-        tokens[i] = (str){names[i], (size_t)snprintf(names[i], sizeof names[i], "%d", i)};
-    gguf_writer *w = gguf_sample_begin();
-    gguf_put_string(w, "tokenizer.ggml.model", str_from("gpt2"));
-    gguf_put_string(w, "tokenizer.ggml.pre", str_from("gpt-2"));
-    gguf_put_strings(w, "tokenizer.ggml.tokens", tokens, TOKENS);
-    gguf_put_strings(w, "tokenizer.ggml.merges", &(str){"1 0", 3}, 1);
-    gguf_put_u32(w, "tokenizer.ggml.eos_token_id", 8);
-    gguf *file = gguf_sample_open(w);
+    r.vocabulary = gguf_sample_vocabulary(TOKENS, 8);
     diag d;
-    assert_ok(tokenizer_load(file, &r.vocabulary, &d));
-    gguf_close(file);
     sampler_carve(&r.picker, &r.memory, r.vocabulary);
     assert_ok(carver_commit(&r.memory, &d));
     sampler_carve(&r.picker, &r.memory, r.vocabulary);
