@@ -2,7 +2,7 @@
 #ifndef KEEL_CLI_LOAD_H
 #define KEEL_CLI_LOAD_H
 
-#include "cli/settings.h"
+#include "cli/chat_setup.h"
 
 /* Finds the model, downloading it if need be, and turns the settings into options for one
  * sequence and no jobs. They point to `path`. */
@@ -22,15 +22,7 @@ MUST_USE status load_check(const settings *s, engine_options *options, diag *d);
 MUST_USE status load_engine(const engine_options *options, engine **e, diag *d);
 void unload_engine(engine *e); /* takes NULL too */
 
-/* What a chat needs beside the engine. */
-typedef struct {
-    chat_template *template; /* the caller frees it */
-    const json_t *variables; /* in the settings' memory; or NULL */
-} chat_setup;
-
-/* Reads the header alone, so that a mistake shows before a long load and not after it. Compiles
- * the template, checks the logit biases, and adopts the model's sampling defaults. Adds
- * the template's memory to `options`. */
+/* chat_setup_read, which also adds the memory of what it compiles to `options`. */
 MUST_USE status load_chat(settings *s, engine_options *options, chat_setup *chat, diag *d);
 
 #endif

@@ -68,6 +68,10 @@ bool option_from_words(const char *key, unsigned commands, option_match *match);
 bool option_from_key(const char *key, const char *value, unsigned commands, arena *memory,
                      stated_option *stated);
 
+/* Acts on a value, which for a switch is on or off. `spelling` is the flag or the variable. */
+MUST_USE status option_apply(settings *s, const option_match *match, const char *spelling,
+                             const char *text, diag *d);
+
 /* Reads on/off and their kin as 1, 0 or AUTO. */
 bool option_read_switch(const char *text, int32_t *value);
 

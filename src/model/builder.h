@@ -14,8 +14,9 @@
 
 #define CONVERT_AGAIN "download or convert the model again"
 
-typedef struct {
+typedef struct builder {
     model *model;
+    void (*describe)(struct builder *b); /* the architecture's */
     const rope_options *rope;
     diag *error;
     bool failed;
@@ -36,6 +37,16 @@ typedef struct {
     draft_network *mtp; /* set while that block is described, as a model's last and only layer */
     bool hidden_before_norm; /* it takes streams that have not passed their last norm */
 } builder;
+
+/* Reads what every architecture has. `*b` is then ready for describe_model. */
+MUST_USE status begin_model(const gguf *file, const rope_options *rope, model *m, builder *b,
+                            diag *d);
+
+/* Writes the program, and leaves room for `more_layers` of a second network. */
+MUST_USE status describe_model(builder *b, uint32_t more_layers);
+
+/* Whether the file has blk.BLOCK.WEIGHT.weight. */
+bool block_has(const builder *b, uint32_t block, const char *weight);
 
 void builder_fail(builder *b, status code, const char *format, ...) PRINTF_LIKE(3, 4);
 

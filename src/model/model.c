@@ -1,6 +1,5 @@
 #include "model/layers.h"
 
-#include <math.h>
 #include <stdio.h>
 
 #define MAX_LAYERS 1024
@@ -59,7 +58,7 @@ static void refuse_other_kinds(builder *b) {
                      "this model's attention is not causal; use a model that generates text");
 }
 
-static bool block_has(const builder *b, uint32_t block, const char *weight) {
+bool block_has(const builder *b, uint32_t block, const char *weight) {
     char name[NAME_BYTES];
     snprintf(name, sizeof name, "blk.%u.%s.weight", block, weight);
     return gguf_find_tensor(b->model->file, name) != NULL;
@@ -92,13 +91,13 @@ static void carve_lists(builder *b) {
     b->ops = carve(c, b->max_ops, sizeof *b->ops);
 }
 
-/* Reads what every architecture has. `*b` is then ready to describe `m`, once it has its lists. */
-static status begin_model(const gguf *file, const rope_options *rope, model *m, builder *b,
-                          const architecture **arch, diag *d) {
+status begin_model(const gguf *file, const rope_options *rope, model *m, builder *b, diag *d) {
     *m = (model){.file = file};
     *b = (builder){.model = m, .rope = rope, .error = d};
-    TRY(find_architecture(file, arch, d));
-    snprintf(m->architecture, sizeof m->architecture, "%s", (*arch)->name);
+    const architecture *arch = NULL;
+    TRY(find_architecture(file, &arch, d));
+    b->describe = arch->describe;
+    snprintf(m->architecture, sizeof m->architecture, "%s", arch->name);
     refuse_other_kinds(b);
     m->layers = count_layers(b);
     b->layer = m->layers;
@@ -108,8 +107,7 @@ static status begin_model(const gguf *file, const rope_options *rope, model *m, 
     return b->failed ? d->code : OK;
 }
 
-/* Leaves room for `more_layers` of a second network. */
-static status describe_model(builder *b, const architecture *arch, uint32_t more_layers) {
+status describe_model(builder *b, uint32_t more_layers) {
     model *m = b->model;
     b->max_buffers = (m->layers + 1 + more_layers) * LAYER_BUFFERS;
     b->max_ops = (m->layers + 1 + more_layers) * LAYER_OPS;
@@ -119,7 +117,7 @@ static status describe_model(builder *b, const architecture *arch, uint32_t more
     m->program = (program){.buffers = b->buffers, .n_buffers = NO_BUFFER + 1, .ops = b->ops};
     m->sources = b->sources;
 
-    arch->describe(b);
+    b->describe(b);
     if (!b->failed)
         return OK;
     model_free(m);
@@ -128,80 +126,8 @@ static status describe_model(builder *b, const architecture *arch, uint32_t more
 
 status model_build(const gguf *file, const rope_options *rope, model *m, diag *d) {
     builder b;
-    const architecture *arch = NULL;
-    TRY(begin_model(file, rope, m, &b, &arch, d));
-    return describe_model(&b, arch, 0);
-}
-
-/* Draft networks */
-
-static status begin_mtp(builder *draft, model *main_model) {
-    model *m = draft->model;
-    if (strcmp(m->architecture, main_model->architecture) != 0 || m->width != main_model->width)
-        builder_fail(draft, ERR_INPUT, "it is for another model; use this model's own MTP file");
-    if (!block_has(draft, main_model->layers, "nextn.eh_proj"))
-        builder_fail(draft, ERR_INPUT,
-                     "it has no MTP layers; use a file that was converted with them");
-    draft->layer = m->layers = main_model->layers + 1;
-    draft->mtp = &main_model->draft;
-    return draft->failed ? draft->error->code : OK;
-}
-
-static void append_network(const builder *first, builder *second, const architecture *arch) {
-    model *m = first->model;
-    m->draft.file = second->model->file;
-    m->draft.first_op = m->program.n_ops;
-    m->draft.first_buffer = m->program.n_buffers;
-
-    second->buffers = first->buffers;
-    second->sources = first->sources;
-    second->ops = first->ops;
-    second->max_buffers = first->max_buffers;
-    second->max_ops = first->max_ops;
-    second->embedding = first->embedding;
-    second->model->program = m->program;
-    second->model->n_vocab = m->n_vocab;
-    arch->describe(second);
-
-    m->program = second->model->program;
-    m->draft.logits = second->model->logits;
-    m->draft.n_vocab = second->model->n_vocab;
-}
-
-/* Turns the user's counts of layers into ops, which then count as part of the main head. */
-static void place_network(const builder *b, const builder *draft, const draft_options *options) {
-    model *m = b->model;
-    for (uint32_t i = m->draft.first_op; i < m->program.n_ops; i++) {
-        op *o = &b->ops[i];
-        if (!draft->mtp && (uint64_t)o->layer + options->gpu_layers <= draft->model->layers)
-            m->draft.host_before = i + 1;
-        if (o->kind == OP_EXPERTS && o->layer - first_layer(draft) < options->host_expert_layers)
-            m->draft.host_experts_before = i + 1;
-        bool shares_table = o->kind == OP_EMBED && o->embed.table == b->embedding;
-        o->layer = shares_table ? 0 : m->layers;
-    }
-}
-
-status model_build_drafting(const gguf *file, const gguf *draft_file, const rope_options *rope,
-                            const draft_options *options, model *m, diag *d) {
-    builder b, draft;
-    model second;
-    const architecture *arch = NULL, *draft_arch = NULL;
-    TRY(begin_model(file, rope, m, &b, &arch, d));
-    TRY(begin_model(draft_file, rope, &second, &draft, &draft_arch, d));
-    bool only_mtp =
-        block_has(&draft, m->layers, "nextn.eh_proj") && !block_has(&draft, 0, "attn_norm");
-    b.feeds_mtp = options->mtp || only_mtp;
-    if (b.feeds_mtp)
-        TRY(begin_mtp(&draft, m));
-    TRY(describe_model(&b, arch, second.layers - first_layer(&draft) + 1));
-    append_network(&b, &draft, draft_arch);
-    if (draft.failed) {
-        model_free(m);
-        return d->code;
-    }
-    place_network(&b, &draft, options);
-    return OK;
+    TRY(begin_model(file, rope, m, &b, d));
+    return describe_model(&b, 0);
 }
 
 void model_free(model *m) {
@@ -225,30 +151,4 @@ const gguf_tensor *model_unused_tensor(const model *m, size_t *count) {
             first = &tensors[i];
     }
     return first;
-}
-
-/* The part of a weight that `tokens` read on their way through `o`. */
-static double bytes_read(const op *o, buffer_id id, const buffer *b, uint32_t tokens) {
-    if (o->kind == OP_EMBED)
-        return (double)buffer_row_bytes(b) * tokens;
-    const op_experts *e = &o->experts;
-    if (o->kind != OP_EXPERTS || id == e->norm || id == e->router.bias)
-        return (double)buffer_bytes(b);
-    double never_chosen = pow(1 - (double)e->router.used / e->router.experts, tokens);
-    return (double)buffer_bytes(b) * (1 - never_chosen);
-}
-
-double model_batch_bytes(const model *m, const op *o, uint32_t tokens) {
-    double bytes = 0;
-    buffer_use uses[MAX_USES];
-    for (uint32_t n = op_uses(o, uses); n-- > 0;) {
-        buffer_id id = uses[n].id;
-        if (m->sources[id].tensor)
-            bytes += bytes_read(o, id, &m->program.buffers[id], tokens);
-    }
-    return bytes;
-}
-
-uint64_t model_op_bytes(const model *m, const op *o) {
-    return (uint64_t)round(model_batch_bytes(m, o, 1));
 }
