@@ -27,9 +27,6 @@ void plan_publish(const engine *e, const engine_options *options);
 /* Prints a command's help in the form that launchers parse: a flag counts if it starts a line. */
 void help_print(const command *c, const char *program);
 
-/* The usual spelling of a type that quantize_file takes, or NULL if `text` names none. */
-const char *quantize_known_type(const char *text);
-
 /* Made by the build. */
 typedef struct {
     const char *version;

@@ -2,7 +2,6 @@
 #include "cli/command.h"
 #include "cli/output.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -15,10 +14,8 @@ static const char *choose_output(const settings *s, const char *folder, const ch
     strbuf path = {.memory = s->memory};
     if (output)
         strbuf_printf(&path, "%s/", output);
-    strbuf_printf(&path, "%s-", basename(realpath(folder, real) ? real : folder));
-    for (const char *c = s->output_type; *c; c++)
-        strbuf_putc(&path, (char)toupper((unsigned char)*c));
-    strbuf_puts(&path, ".gguf");
+    strbuf_printf(&path, "%s-%s.gguf", basename(realpath(folder, real) ? real : folder),
+                  quantize_known_type(s->output_type));
     return strbuf_str(&path).data;
 }
 

@@ -84,6 +84,10 @@ static const option without_effect[] = {
      NULL, NULL, USERS, NULL, ANYTHING},
     {"--log-prompts-dir", "FOLDER", NULL, USERS, NULL, ANYTHING},
 
+    /* Quantizing */
+    {"--allow-requantize", NULL, NULL, QUANTIZE, "keel always requantizes, with a warning",
+     ANYTHING},
+
     /* llama-bench gives its switches values */
     {"--repack", "0|1", NULL, BENCH, NULL, ON_OR_OFF, .axis = "repack"},
     {"--no-host", "0|1", NULL, BENCH, NULL, ON_OR_OFF, .axis = "no_host"},
@@ -145,8 +149,8 @@ static const option refused[] = {
     {"--imatrix --include-weights --exclude-weights --output-tensor-type --token-embedding-type "
      "--tensor-type --tensor-type-file --prune-layers",
      "VALUE", NULL, QUANTIZE, NO_RECIPES, ALWAYS},
-    {"--allow-requantize --leave-output-tensor --pure --keep-split --dry-run", NULL, NULL, QUANTIZE,
-     NO_RECIPES, ALWAYS},
+    {"--leave-output-tensor --pure --keep-split --dry-run", NULL, NULL, QUANTIZE, NO_RECIPES,
+     ALWAYS},
 };
 
 const option_group options_without_effect = {"Accepted, with no effect", NO_EFFECT, without_effect,

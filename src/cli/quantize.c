@@ -3,17 +3,6 @@
 #include "cli/output.h"
 #include "convert/convert.h"
 
-#include <strings.h>
-
-const char *quantize_known_type(const char *text) {
-    const char *name;
-    for (size_t i = 0; (name = quantize_recipe_name(i)); i++) {
-        if (strcasecmp(name, text) == 0)
-            break;
-    }
-    return name;
-}
-
 static bool is_number(const char *text) {
     return *text && !text[strspn(text, "0123456789")];
 }

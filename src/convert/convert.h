@@ -18,4 +18,7 @@ MUST_USE status quantize_file(const char *input, const char *output, const char 
 /* The name of recipe `i`, or NULL past the last. */
 const char *quantize_recipe_name(size_t i);
 
+/* The usual spelling of a type that quantize_file takes, or NULL if `text` names none. */
+const char *quantize_known_type(const char *text);
+
 #endif

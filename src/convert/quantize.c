@@ -4,6 +4,7 @@
 #include "convert/recipe.h"
 #include "convert/recode.h"
 #include "format/shard_name.h"
+#include "model/model.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -65,32 +66,26 @@ static int64_t model_number(const gguf *file, str architecture, const char *name
 
 /* Other architectures have matrices that must stay in floats, and the recipes do not know them. */
 static status check_architecture(const gguf *file, str name, diag *d) {
-    static const char *const known[] = {
-        "llama",   "qwen2",      "qwen3",  "qwen3moe", "qwen3next", "qwen35",     "qwen35moe",
-        "gpt-oss", "minimax-m2", "step35", "glm4moe",  "deepseek2", "nemotron_h", "nemotron_h_moe",
-    };
-    for (size_t i = 0; i < COUNT(known); i++) {
-        if (str_is(name, known[i]))
-            return OK;
-    }
+    if (model_has_architecture(name))
+        return OK;
     return fail(d, ERR_UNSUPPORTED,
                 "%s has architecture %.*s, which keel does not quantize; get a file that is "
                 "already quantized, or use llama.cpp's llama-quantize",
                 gguf_path(file), (int)MIN(name.length, 40), name.data);
 }
 
-static status describe_model(const gguf *file, recipe_model *model, diag *d) {
+static status read_traits(const gguf *file, recipe_model *traits, diag *d) {
     str name = str_from("(none)");
     gguf_string(gguf_find(file, "general.architecture"), &name);
     TRY(check_architecture(file, name, d));
-    model->experts = model_number(file, name, "expert_count", 0);
-    model->architecture = name;
-    model->layers = model_number(file, name, "block_count", 0);
-    if (model->layers < 1 || model->layers > UINT16_MAX)
+    traits->experts = model_number(file, name, "expert_count", 0);
+    traits->architecture = name;
+    traits->layers = model_number(file, name, "block_count", 0);
+    if (traits->layers < 1 || traits->layers > UINT16_MAX)
         return fail(d, ERR_FORMAT, "%s has no valid %.*s.block_count; download it again",
                     gguf_path(file), STR_ARG(name));
     int64_t heads = model_number(file, name, "attention.head_count", 0);
-    model->shares_heads = model_number(file, name, "attention.head_count_kv", heads) != heads;
+    traits->shares_heads = model_number(file, name, "attention.head_count_kv", heads) != heads;
     return OK;
 }
 
@@ -136,9 +131,9 @@ static status plan_jobs(const gguf *file, const quant_recipe *r, recode_job *job
         };
         memcpy(jobs[i].dims, t->dims, sizeof t->dims);
     }
-    recipe_model model;
-    TRY(describe_model(file, &model, d));
-    recipe_apply(r, &model, jobs, count);
+    recipe_model traits;
+    TRY(read_traits(file, &traits, d));
+    recipe_apply(r, &traits, jobs, count);
     return check_sources(file, r, jobs, count, d);
 }
 

@@ -24,14 +24,25 @@ const char *quantize_recipe_name(size_t i) {
     return i < COUNT(recipes) ? recipes[i].name : NULL;
 }
 
-status recipe_find(const char *name, const quant_recipe **recipe, diag *d) {
+static const quant_recipe *recipe_named(const char *name) {
     for (size_t i = 0; i < COUNT(recipes); i++) {
         char number[16];
         snprintf(number, sizeof number, "%u", recipes[i].file_type);
-        *recipe = &recipes[i];
         if (strcasecmp(name, recipes[i].name) == 0 || strcmp(name, number) == 0)
-            return OK;
+            return &recipes[i];
     }
+    return NULL;
+}
+
+const char *quantize_known_type(const char *text) {
+    const quant_recipe *recipe = recipe_named(text);
+    return recipe ? recipe->name : NULL;
+}
+
+status recipe_find(const char *name, const quant_recipe **recipe, diag *d) {
+    *recipe = recipe_named(name);
+    if (*recipe)
+        return OK;
     diag_set(d, ERR_INPUT, "keel does not write the type \"%.40s\"; use one of", name);
     for (size_t i = 0; i < COUNT(recipes); i++)
         diag_set(d, ERR_INPUT, "%s%s %s", d->text, i ? "," : "", recipes[i].name);

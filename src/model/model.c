@@ -21,6 +21,18 @@ static const architecture architectures[] = {
     {"nemotron_h", describe_nemotron_h}, {"nemotron_h_moe", describe_nemotron_h},
 };
 
+static const architecture *architecture_named(str name) {
+    for (size_t i = 0; i < COUNT(architectures); i++) {
+        if (str_is(name, architectures[i].name))
+            return &architectures[i];
+    }
+    return NULL;
+}
+
+bool model_has_architecture(str name) {
+    return architecture_named(name) != NULL;
+}
+
 static status find_architecture(const gguf *file, const architecture **found, diag *d) {
     str name;
     if (!gguf_string(gguf_find(file, "general.architecture"), &name))
@@ -28,12 +40,11 @@ static status find_architecture(const gguf *file, const architecture **found, di
             d, ERR_FORMAT,
             "%s names no architecture; use a model's file, or its first part if it is split",
             gguf_path(file));
+    *found = architecture_named(name);
+    if (*found)
+        return OK;
     char known[256] = "";
     for (size_t i = 0; i < COUNT(architectures); i++) {
-        if (str_is(name, architectures[i].name)) {
-            *found = &architectures[i];
-            return OK;
-        }
         size_t length = strlen(known);
         snprintf(known + length, sizeof known - length, "%s%s", i ? ", " : "",
                  architectures[i].name);

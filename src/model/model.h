@@ -67,6 +67,8 @@ typedef struct {
     carver memory;
 } model;
 
+bool model_has_architecture(str name); /* as in general.architecture */
+
 /* After a failure there is nothing to free. */
 MUST_USE status model_build(const gguf *file, const rope_options *rope, model *m, diag *d);
 

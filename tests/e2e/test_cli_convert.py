@@ -70,6 +70,7 @@ def file_type(keel, path):
         ("a.gguf", "a.gguf", "F16"),
         ("-o b.gguf --outtype BF16", "b.gguf", "BF16"),
         ("--outfile=. --outtype q8_0", "./Tiny-Q8_0.gguf", "Q8_0"),
+        ("--outtype 7", "Tiny-Q8_0.gguf", "Q8_0"),
     ],
 )
 def test_convert(keel, folder, tmp_path, flags, output, kind):
@@ -83,6 +84,8 @@ def test_convert(keel, folder, tmp_path, flags, output, kind):
     [
         ("q8_0", "ggml-model-Q8_0.gguf"),
         ("Q8_0 1", "ggml-model-Q8_0.gguf"),
+        ("7", "ggml-model-Q8_0.gguf"),
+        ("--allow-requantize out.gguf Q8_0", "out.gguf"),
         ("out.gguf Q8_0", "out.gguf"),
         ("out.gguf 7", "out.gguf"),
         ("out.gguf 7 1", "out.gguf"),
