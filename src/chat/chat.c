@@ -8,6 +8,10 @@
 #define END_WORD "KEELENDOFOPENTURN"
 #define END_MARK END_WORD " "
 
+static const chat_template *template_for(const chat_template *t, const chat_input *in) {
+    return t->tool_use && json_array_size(in->tools) ? t->tool_use : t;
+}
+
 static json_t *last_message(const chat_input *in) {
     return json_array_get(in->messages, json_array_size(in->messages) - 1);
 }
@@ -79,7 +83,7 @@ status chat_render(const chat_template *t, const chat_input *in, arena *memory, 
     size_t mark = memory->used;
     arena *previous = json_bind(memory);
     str text;
-    status result = render_request(t, *in, memory, &text, d);
+    status result = render_request(template_for(t, in), *in, memory, &text, d);
     json_bind(previous);
     memory->used = mark;
     if (result != OK)
@@ -119,6 +123,7 @@ static reply_opening find_opening(const thought_syntax *s, const chat_input *in,
 }
 
 reply_form chat_reply_form(const chat_template *t, const chat_input *in, str prompt) {
+    t = template_for(t, in);
     const thought_syntax *thoughts = t->thoughts ? t->thoughts : usual_thought_syntax();
     return (reply_form){.calls = t->calls,
                         .thoughts = thoughts,

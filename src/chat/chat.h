@@ -21,9 +21,14 @@ MUST_USE status chat_template_compile(str source, str bos_token, str eos_token, 
                                       diag *d);
 void chat_template_free(chat_template *t); /* takes NULL too */
 
+/* Compiles a second template, which takes the place of `t` for inputs that have tools. Call it at
+ * most once, before `t` is used. A failure leaves `t` as it was. */
+MUST_USE status chat_template_add_tool_use(chat_template *t, str source, diag *d);
+
 uint64_t chat_template_host_bytes(const chat_template *t); /* the memory that it holds */
 str chat_template_source(const chat_template *t);
-chat_caps chat_template_caps(const chat_template *t);
+str chat_template_tool_use_source(const chat_template *t); /* empty if it has none */
+chat_caps chat_template_caps(const chat_template *t);      /* of the one that gets the tools */
 
 typedef struct {
     const json_t *messages;  /* OpenAI's form; content is a string, null, or a list of parts */

@@ -36,23 +36,37 @@ status chat_template_compile(str source, str bos_token, str eos_token, chat_temp
     return OK;
 }
 
-void chat_template_free(chat_template *t) {
-    if (!t)
-        return;
+status chat_template_add_tool_use(chat_template *t, str source, diag *d) {
+    return chat_template_compile(source, t->bos_token, t->eos_token, &t->tool_use, d);
+}
+
+static void free_one(chat_template *t) {
     arena memory = t->memory;
     arena_destroy(&memory);
 }
 
+void chat_template_free(chat_template *t) {
+    if (!t)
+        return;
+    if (t->tool_use)
+        free_one(t->tool_use);
+    free_one(t);
+}
+
 uint64_t chat_template_host_bytes(const chat_template *t) {
-    return t->memory.used;
+    return t->memory.used + (t->tool_use ? t->tool_use->memory.used : 0);
 }
 
 str chat_template_source(const chat_template *t) {
     return t->rules.source;
 }
 
+str chat_template_tool_use_source(const chat_template *t) {
+    return t->tool_use ? t->tool_use->rules.source : str_from("");
+}
+
 chat_caps chat_template_caps(const chat_template *t) {
-    return t->caps;
+    return t->tool_use ? t->tool_use->caps : t->caps;
 }
 
 /* Rendering */

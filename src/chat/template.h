@@ -10,6 +10,7 @@ struct chat_template {
     arena memory; /* holds this struct too */
     const jinja_template *compiled;
     str bos_token, eos_token;
+    chat_template *tool_use; /* owned; or NULL */
 
     /* What the probes find */
     message_rules rules;

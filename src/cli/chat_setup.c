@@ -64,6 +64,15 @@ static status compile_template(const settings *s, const gguf *file, const tokeni
     return OK;
 }
 
+/* The model can still chat, and call tools, without this one. */
+static void add_tool_use(const gguf *file, chat_template *template) {
+    str source = {"", 0};
+    gguf_string(gguf_find(file, "tokenizer.chat_template.tool_use"), &source);
+    diag why;
+    if (source.length && chat_template_add_tool_use(template, source, &why) != OK)
+        log_warn("going on without the model's template for tools: %s", why.text);
+}
+
 static status check_biases(const sampling *chosen, const tokenizer *t, diag *d) {
     uint32_t n_tokens = tokenizer_describe(t)->n_tokens;
     for (size_t i = 0; i < chosen->n_biases; i++) {
@@ -112,6 +121,8 @@ status chat_setup_read(settings *s, const char *path, chat_setup *chat, diag *d)
         result = compile_grammar(s, t, d);
     if (result == OK)
         result = compile_template(s, file, t, &chat->template, d);
+    if (result == OK && !s->chat_template)
+        add_tool_use(file, chat->template);
     if (result == OK)
         settings_adopt_sampling(s, file);
     tokenizer_free(t);

@@ -24,6 +24,8 @@ static void write_special(writer *w, const char *key, const tokenizer *vocabular
 static void write_template(writer *w, const chat_template *chat) {
     chat_caps caps = chat_template_caps(chat);
     write_str(w, "chat_template", chat_template_source(chat));
+    if (chat_template_tool_use_source(chat).length)
+        write_str(w, "chat_template_tool_use", chat_template_tool_use_source(chat));
     begin_object(w, "chat_template_caps");
     write_bool(w, "supports_system_role", caps.system_role);
     write_bool(w, "supports_tools", caps.tools);

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from tiny import tiny_tensors
+from tiny import tiny_tensors, write_tiny_model
 
 PARTS = ["weights_bytes", "kv_bytes", "state_bytes", "scratch_bytes", "runtime_bytes"]
 
@@ -28,6 +28,15 @@ def test_json(plan, tiny_model):
 def test_the_chat_template_is_counted(plan):
     def runtime(repeats):
         return plan("--chat-template", "{{ messages }}" * repeats)["devices"][0]["runtime_bytes"]
+
+    assert runtime(5001) - runtime(1) > 5000 * len("{{ messages }}")
+
+
+def test_the_template_for_tools_is_counted(plan, tmp_path):
+    def runtime(repeats):
+        keys = {"tokenizer.chat_template.tool_use": "{{ messages }}" * repeats}
+        model = write_tiny_model(tmp_path / "m.gguf", keys)
+        return plan("-m", model)["devices"][0]["runtime_bytes"]
 
     assert runtime(5001) - runtime(1) > 5000 * len("{{ messages }}")
 

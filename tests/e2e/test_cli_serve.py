@@ -87,3 +87,28 @@ def test_keys_and_templates_come_from_files_as_windows_saves_them(serve, tiny_mo
 def test_flags_without_a_command_start_the_server(serve, keel, tiny_model):
     server = serve("-m", tiny_model, "-t", 1, "-n", 3, "-l", "97+100", command=[keel.path])
     assert server.post("/completion", {"prompt": "x"}).json()["content"] == "aaa"
+
+
+TOOL = {"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}
+USUAL = "usual {{ messages[-1].content }}"
+FOR_TOOLS = "tools {{ tools | map(attribute='function.name') | join }} {{ messages[-1].content }}"
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "is_used"),
+    [(FOR_TOOLS, [], True), (FOR_TOOLS, ["--chat-template", USUAL], False), ("{% if", [], False)],
+    ids=["the model's", "the user's", "broken"],
+)
+def test_requests_with_tools_get_the_template_for_tools(serve, tmp_path, source, flags, is_used):
+    keys = {"tokenizer.chat_template": USUAL, "tokenizer.chat_template.tool_use": source}
+    server = serve("-m", write_tiny_model(tmp_path / "m.gguf", keys), "-t", 1, *flags)
+
+    def prompt(**fields):
+        return server.post("/apply-template", HELLO | fields).json()["prompt"]
+
+    assert prompt() == prompt(tools=[]) == "usual hi"
+    assert prompt(tools=[TOOL]).startswith("tools f hi" if is_used else "usual ")
+    props = server.get("/props").json()
+    assert props["chat_template"] == USUAL
+    assert props.get("chat_template_tool_use") == (source if is_used else None)
+    assert ("without the model's template for tools" in server.log) == (source != FOR_TOOLS)
