@@ -281,7 +281,8 @@ static status bench(settings *s, diag *d) {
 
 static void explain_lists(void) {
     puts("Models, lengths and settings take lists (1,2,4) and ranges (1-4, 0-4096+1024, 1-16*2).\n"
-         "Repeated flags add up, and every combination runs.");
+         "Repeated flags add up, and every combination runs. A comma always starts another run,\n"
+         "so within one, slashes part the GPUs: -dev CUDA0/CUDA1 -ts 3/1.");
 }
 
 const command bench_command = {

@@ -78,6 +78,9 @@ bool option_read_switch(const char *text, int32_t *value);
 /* The same for a switch that has no "auto". */
 MUST_USE status option_read_on(const char *text, bool *on, diag *d);
 
+/* A copy in small letters, since the words that options take may come in any case. */
+const char *option_lower_case(const char *text, arena *memory);
+
 /* Reads a whole number in [min, max]. A final "k" means 1024 times as much. */
 MUST_USE status option_read_integer(const char *text, int64_t min, int64_t max, int64_t *value,
                                     diag *d);

@@ -9,7 +9,8 @@
 static status add_types(const option *o, const char *text, settings *s, diag *d) {
     (void)o, (void)d;
     str type;
-    for (const char *rest = text; option_next_word(&rest, ',', &type);) {
+    const char *rest = option_lower_case(text, s->memory);
+    while (option_next_word(&rest, ',', &type)) {
         if (str_starts_with(type, "ngram"))
             s->drafts.ngrams = true;
         else if (str_is(type, "draft-mtp") || str_is(type, "mtp"))

@@ -15,19 +15,21 @@ static status set_direct_io(const option *o, const char *text, settings *s, diag
     return OK;
 }
 
+#define LOAD_MODES "auto|none|mmap|mlock|mmap+mlock|dio"
+enum { MODE_AUTO, MODE_NONE, MODE_MMAP, MODE_MLOCK, MODE_MMAP_MLOCK, MODE_DIO };
+
 static status set_load_mode(const option *o, const char *text, settings *s, diag *d) {
     TRY(set_choice(o, text, s, d));
-    s->keep_cached = strstr(text, "mmap") != NULL;
-    s->lock_memory = strstr(text, "mlock") != NULL;
-    s->direct_io = strcmp(text, "dio") == 0 ? 1 : AUTO;
+    s->keep_cached = s->load_mode == MODE_MMAP || s->load_mode == MODE_MMAP_MLOCK;
+    s->lock_memory = s->load_mode == MODE_MLOCK || s->load_mode == MODE_MMAP_MLOCK;
+    s->direct_io = s->load_mode == MODE_DIO ? 1 : AUTO;
     return OK;
 }
 
 static const option rows[] = {
     {"-lm --load-mode", "MODE", "LLAMA_ARG_LOAD_MODE", LOADERS,
      "auto, none, mmap, mlock, mmap+mlock or dio: sets the next three at once (default: auto)",
-     FIELD(set_load_mode, discarded), .choices = "auto|none|mmap|mlock|mmap+mlock|dio",
-     .axis = "load_mode"},
+     FIELD(set_load_mode, load_mode), .choices = LOAD_MODES, .axis = "load_mode"},
     {"--mmap | --no-mmap", NULL, "LLAMA_ARG_MMAP", USERS,
      "leave the file in the page cache, for a faster next start (default: off)", .set = set_mmap},
     {"-mmp --mmap", "0|1", NULL, BENCH, "leave the file in the page cache", .set = set_mmap,

@@ -103,7 +103,15 @@ static status set_split_mode(const option *o, const char *text, settings *s, dia
 
 static status set_expert_layers(const option *o, const char *text, settings *s, diag *d) {
     s->placement.fixed_experts = true;
-    return o->value ? set_integer(o, text, s, d) : set_constant(o, text, s, d);
+    return set_integer(o, text, s, d);
+}
+
+/* Turning it off hands the experts back to fitting. */
+static status set_all_experts(const option *o, const char *text, settings *s, diag *d) {
+    bool on = text[0] == '1';
+    if (on || s->placement.host_expert_layers == ALL_LAYERS)
+        s->placement.fixed_experts = on;
+    return set_constant(o, text, s, d);
 }
 
 /* The benchmark's switches turn the host's side on, and the server's turn it off. */
@@ -125,7 +133,7 @@ static status add_tensor_rules(const option *o, const char *text, settings *s, d
 /* Commas part the benchmark's values, so semicolons part the rules of one. */
 static status set_bench_rules(const option *o, const char *text, settings *s, diag *d) {
     s->placement.tensor_rules = (string_list){0};
-    if (strcmp(text, "none") == 0)
+    if (strcasecmp(text, "none") == 0)
         return OK;
     char *rules = arena_alloc(s->memory, strlen(text) + 1);
     if (!rules)
@@ -136,15 +144,16 @@ static status set_bench_rules(const option *o, const char *text, settings *s, di
     return add_tensor_rules(o, rules, s, d);
 }
 
-#define EXPERT_LAYERS FIELD(set_expert_layers, placement.host_expert_layers)
-
 static const option rows[] = {
     {"-sm --split-mode", "MODE", "LLAMA_ARG_SPLIT_MODE", LOADERS,
      "none uses one GPU, and layer all; row and tensor act as layer (default: all, if they hold "
      "more than one does)",
      FIELD(set_split_mode, split_mode), .choices = "none|layer|row|tensor", .axis = "split_mode"},
-    {"-ts --tensor-split", "SHARES", "LLAMA_ARG_TENSOR_SPLIT", LOADERS,
+    {"-ts --tensor-split", "SHARES", "LLAMA_ARG_TENSOR_SPLIT", USERS,
      "each GPU's share of the layers, as in 3,1 (default: by their free memory)",
+     FIELD(set_shares, placement.gpu_shares)},
+    {"-ts --tensor-split", "SHARES", NULL, BENCH,
+     "each GPU's share of the layers, as in 3/1 (default: by their free memory)",
      FIELD(set_shares, placement.gpu_shares), .axis = "tensor_split"},
     {"--rank-split", "SHARES", "LLAMA_ARG_RANK_SPLIT", LOADERS,
      "under mpirun, each rank's share of the layers (default: by their free memory)",
@@ -161,10 +170,11 @@ static const option rows[] = {
      "the least context that fitting leaves; for that, weights go to the CPU (default: 4096)",
      INTEGER(placement.least_context, 0, MAX_TOKENS), .axis = "fit_min_ctx"},
     {"-cmoe --cpu-moe", NULL, "LLAMA_ARG_CPU_MOE", USERS, "keep all experts on the CPU",
-     EXPERT_LAYERS, .min = ALL_LAYERS},
+     FIELD(set_all_experts, placement.host_expert_layers), .min = ALL_LAYERS},
     {"-ncmoe --n-cpu-moe", "N", "LLAMA_ARG_N_CPU_MOE", LOADERS,
      "keep the experts of the first N layers on the CPU (default: as few as must be)",
-     EXPERT_LAYERS, .max = ALL_LAYERS, .axis = "n_cpu_moe"},
+     FIELD(set_expert_layers, placement.host_expert_layers), .max = ALL_LAYERS,
+     .axis = "n_cpu_moe"},
     {"-ot --override-tensor", "REGEX=DEVICE,...", "LLAMA_ARG_OVERRIDE_TENSOR", USERS,
      "put the matrices whose names match on CPU, or on a GPU, with the ops that use them",
      FIELD(add_tensor_rules, placement.tensor_rules)},

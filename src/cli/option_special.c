@@ -84,7 +84,7 @@ status set_template_kwargs(const option *o, const char *text, settings *s, diag 
 
 status set_reasoning_format(const option *o, const char *text, settings *s, diag *d) {
     (void)o;
-    if (!reasoning_format_named(str_from(text), &s->replies.format))
+    if (!reasoning_format_named(str_from(option_lower_case(text, s->memory)), &s->replies.format))
         return fail(d, ERR_INPUT, "expected " REASONING_FORMAT_NAMES ", not '%.64s'", text);
     return OK;
 }

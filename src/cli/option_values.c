@@ -48,6 +48,13 @@ status option_read_on(const char *text, bool *on, diag *d) {
     return OK;
 }
 
+const char *option_lower_case(const char *text, arena *memory) {
+    strbuf lower = {.memory = memory};
+    for (const char *c = text; *c; c++)
+        strbuf_putc(&lower, (char)tolower((unsigned char)*c));
+    return lower.failed ? text : strbuf_str(&lower).data;
+}
+
 /* Takes a number off the front of `*text`. One too large for any option saturates. */
 static bool take_integer(const char **text, int64_t *value) {
     if (!isdigit((unsigned char)(*text)[**text == '-']))
@@ -224,9 +231,16 @@ status set_choice(const option *o, const char *text, settings *s, diag *d) {
     return OK;
 }
 
+/* "Off" undoes what the switch did, and leaves a value that another option gave. */
 status set_constant(const option *o, const char *text, settings *s, diag *d) {
-    (void)text, (void)d;
-    *(int32_t *)field_of(o, s) = (int32_t)o->min;
+    (void)d;
+    int32_t *value = field_of(o, s), constant = (int32_t)o->min;
+    if (text[0] == '1') {
+        *value = constant;
+    } else if (*value == constant) {
+        settings usual = settings_defaults(s->command, s->program, s->memory);
+        *value = *(int32_t *)field_of(o, &usual);
+    }
     return OK;
 }
 

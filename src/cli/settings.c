@@ -131,8 +131,8 @@ static status apply_switch(settings *s, const option_match *match, const char *s
                            const char *text, diag *d) {
     bool on = false;
     TRY(option_read_on(text, &on, d));
-    if (!on && !strchr(match->option->flags, '|') && match->option->set != set_switch)
-        return OK;
+    if (!on && match->group->effect != ACTS && !strchr(match->option->flags, '|'))
+        return OK; /* It has done nothing that could be undone. */
     return apply(s, match, spelling, on != match->negated ? "1" : "0", d);
 }
 

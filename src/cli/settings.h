@@ -124,7 +124,7 @@ typedef struct {
     str unknown_draft_type;
 
     bool keep_cached, lock_memory;
-    int32_t direct_io, stall_seconds;
+    int32_t load_mode, direct_io, stall_seconds;
 
     sampling sampling;
     grammar_source grammar;

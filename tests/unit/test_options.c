@@ -144,6 +144,41 @@ static void flags_beat_variables(void **state) {
     clearenv();
 }
 
+static void off_undoes_a_switch(void **state) {
+    (void)state;
+    setenv("LLAMA_ARG_CPU_MOE", "1", 1);
+    setenv("LLAMA_ARG_SPEC_DRAFT_CPU_MOE", "1", 1);
+    assert_ok(parse(SERVE, "-v"));
+    assert_true(s.placement.fixed_experts);
+    assert_int_equal(s.drafts.host_expert_layers, ALL_LAYERS);
+    assert_ok(parse(SERVE, "-v --verbose=off --cpu-moe=off -cmoed=off"));
+    assert_int_equal(s.verbosity, LOG_INFO);
+    assert_false(s.placement.fixed_experts);
+    assert_int_equal(s.placement.host_expert_layers, 0);
+    assert_int_equal(s.drafts.host_expert_layers, 0);
+    clearenv();
+
+    assert_ok(parse(BENCH, "--log-disable --log-disable=0"));
+    assert_int_equal(s.verbosity, LOG_WARN);
+    assert_ok(parse(SERVE, "-lv 1 --verbose=off -ncmoe 3 --cpu-moe=off --special=off"));
+    assert_int_equal(s.verbosity, LOG_ERROR);
+    assert_true(s.placement.fixed_experts);
+    assert_int_equal(s.placement.host_expert_layers, 3);
+}
+
+static void words_come_in_any_case(void **state) {
+    (void)state;
+    assert_true(served_with("-m a --load-mode MLOCK").loading.lock);
+    assert_int_equal(served_with("-m a -lm DIO").loading.reads, READ_DIRECT);
+    assert_int_equal(served_with("-m a -lm MMAP").loading.reads, READ_CACHING);
+    assert_ok(
+        parse(SERVE, "-lm Mmap+Mlock --spec-type NGRAM-MOD,Draft-MTP --reasoning-format NONE"));
+    assert_true(s.keep_cached && s.lock_memory);
+    assert_true(s.drafts.ngrams && s.drafts.mtp);
+    assert_int_equal(s.replies.format, REASONING_INLINE);
+    assert_ok(parse(BENCH, "-ot NONE"));
+}
+
 static void assert_numbers(number_list list, const uint32_t *expected, size_t count) {
     assert_int_equal(list.count, count);
     assert_memory_equal(list.items, expected, count * sizeof *expected);
@@ -187,6 +222,8 @@ int main(void) {
         cmocka_unit_test(values_take_every_spelling),
         cmocka_unit_test(rope_flags_reach_the_engine),
         cmocka_unit_test(flags_beat_variables),
+        cmocka_unit_test(off_undoes_a_switch),
+        cmocka_unit_test(words_come_in_any_case),
         cmocka_unit_test(benchmark_values_add_up),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
