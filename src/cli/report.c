@@ -61,12 +61,19 @@ static void print_result_cells(const report *r, table_line line, const report_ro
         print_cell(r->out, line, "of peak GB/s", 14, share > 0 ? text : "-");
 }
 
+/* The field fit_target is the first GPU's margin alone, but the table can show them all. */
+static const char *setting_text(const report_row *row, size_t i) {
+    const char *name = report_fields[i].name;
+    const axis *a = settings_axis(row->settings, name);
+    return a && strcmp(name, "fit_target") == 0 ? a->values[a->at].text : row->values[i];
+}
+
 static void print_setting_cell(const report *r, table_line line, const report_row *row, size_t i) {
     const report_field *f = &report_fields[i];
     if (!r->has_column[i])
         return;
     int width = MAX((int)strlen(f->heading), f->kind == FIELD_TEXT ? 6 : 3);
-    print_cell(r->out, line, f->heading, width, row->values[i]);
+    print_cell(r->out, line, f->heading, width, setting_text(row, i));
 }
 
 /* llama-bench's table has these in another order than its other formats. */
@@ -104,7 +111,7 @@ static void choose_columns(report *r, const report_row *row) {
     for (size_t i = 0; i < REPORT_FIELDS; i++) {
         const report_field *f = &report_fields[i];
         const axis *a = f->heading ? settings_axis(s, f->name) : NULL;
-        r->has_column[i] = a && (a->count > 1 || strcmp(row->values[i], f->usual) != 0);
+        r->has_column[i] = a && (a->count > 1 || strcmp(setting_text(row, i), f->usual) != 0);
     }
     r->has_column[report_field_index("n_gpu_layers")] = r->shows_gpu;
     r->has_column[report_field_index("n_threads")] |= on_cpu;

@@ -138,8 +138,13 @@ static void put_settings(report_row *row, const engine_info *info) {
         int32_t on;
         if (f->kind == FIELD_BOOLEAN && option_read_switch(text, &on))
             text = on ? "1" : "0";
+        else if (a && a->values[a->at].option->choices)
+            text = option_lower_case(text, s->memory);
         put(row, f->name, "%s", text);
     }
+    /* Other numbers are in digits already (option_split), but these two have further forms. */
+    put(row, "no_op_offload", "%d", s->placement.no_streaming);
+    put(row, "fit_target", "%" PRId32, MAX(s->margin_mib, 0));
     put(row, "n_threads", "%" PRIu32, info->threads);
     put(row, "type_k", "%s", dtype_name(s->key_type));
     put(row, "type_v", "%s", dtype_name(s->value_type));

@@ -120,6 +120,22 @@ def test_each_sweep_has_its_field_and_its_column(bench, flags, field, heading, v
     assert f" {heading} |" in done.stderr
 
 
+def test_numbers_are_numbers_however_they_are_spelt(bench):
+    flags = "-p 0 -n 1 -fitt 1k/256 -nopo on -b 1k -ub 016 -fitc 4K -mg -1 --poll 007 -ncmoe 01"
+    numbers = {"fit_target": 1024, "no_op_offload": 1, "n_batch": 1024, "n_ubatch": 16}
+    numbers |= {"fit_min_ctx": 4096, "main_gpu": -1, "poll": 7, "n_cpu_moe": 1}
+    done = bench(f"{flags} -lm MMAP -o json -oe md")
+    (row,) = json.loads(done.stdout)
+    assert {name: row[name] for name in numbers} == numbers
+    assert row["load_mode"] == "mmap"
+    assert " 1k/256 |" in done.stderr
+
+    database = sqlite3.connect(":memory:")
+    database.executescript(bench(f"{flags} -o sql").stdout)
+    stored = database.execute(f"SELECT {', '.join(numbers)} FROM llama_bench").fetchall()
+    assert stored == [tuple(numbers.values())]
+
+
 def test_each_repository_gets_its_own_file(keel, tiny_model, tmp_path):
     files = [f"models--u--{r}/snapshots/{'0' * 40}/{name}.gguf" for r in "ab" for name in "xy"]
     for file in files:
