@@ -103,7 +103,8 @@ uint64_t host_memory_bytes(const void *caller, const plan_shape *shape); /* of t
 /* Adds to a scheduler all that it keeps of sequences on the host, within shape.spare_bytes. */
 void reuse_carve(const engine *e, scheduler *s, carver *c);
 reuse_plan reuse_describe(const engine *e);
-void reuse_log(const engine *e);
+void reuse_warn_of_shortfalls(const engine *e);
+void reuse_log(const engine *e); /* the sizes, and those warnings */
 
 /* draft_setup.c */
 

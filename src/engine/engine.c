@@ -183,8 +183,10 @@ static status prepare(engine *e, const device_choices *devices, bool open, diag 
         return load(e, devices, d);
     TRY(place_on_ranks(e, devices, false, d));
     fill_info(e);
-    if (e->plan.fits)
+    if (e->plan.fits) {
+        reuse_warn_of_shortfalls(e);
         log_placement(e);
+    }
     return OK;
 }
 

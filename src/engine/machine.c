@@ -7,6 +7,8 @@
 #include <string.h>
 #include <strings.h>
 
+#define ANY_GPU "GPU" /* what cards are called if --device does not name them */
+
 /* What a back end's driver is taken to need. The first row that is built is the default. */
 typedef struct {
     const backend *backend;
@@ -33,19 +35,33 @@ uint64_t stated_reserve_bytes(const backend *b) {
     return driver->reserve_bytes;
 }
 
+static bool is_named_after(const char *name, const char *prefix) {
+    return strncasecmp(name, prefix, strlen(prefix)) == 0;
+}
+
+/* NULL if none is built for this name. */
 static const stated_driver *driver_for(const char *name) {
-    for (const stated_driver *driver = drivers; driver->backend; driver++) {
-        if (strncasecmp(name, driver->backend->name, strlen(driver->backend->name)) == 0)
-            return driver;
+    for (size_t i = 0; i < COUNT(drivers) && drivers[i].backend; i++) {
+        if (is_named_after(name, ANY_GPU) || is_named_after(name, drivers[i].backend->name))
+            return &drivers[i];
     }
-    return drivers;
+    return NULL;
+}
+
+static status refuse_name(const char *name, diag *d) {
+    char remedy[64] = "pass --host-memory alone";
+    int length = 0;
+    for (size_t i = 0; i < COUNT(drivers) && drivers[i].backend; i++)
+        length += snprintf(remedy + length, sizeof remedy - (size_t)length, "%s %s0",
+                           length ? " or" : "use", drivers[i].backend->name);
+    return fail(d, ERR_UNSUPPORTED, "this build has no GPU back end to plan for '%.64s'; %s", name,
+                remedy);
 }
 
 static status describe_gpu(const char *name, uint64_t bytes, device_info *gpu, diag *d) {
     const stated_driver *driver = driver_for(name);
-    if (!driver->backend)
-        return fail(d, ERR_UNSUPPORTED,
-                    "this build has no GPU back end to plan for; pass --host-memory alone");
+    if (!driver)
+        return refuse_name(name, d);
     *gpu = (device_info){.backend = driver->backend,
                          .total_bytes = bytes,
                          .free_bytes = bytes,
@@ -67,7 +83,8 @@ static status name_gpus(const engine_options *o, device_names *names, diag *d) {
         names->count = 0;
     } else if (names->count == 0) {
         for (; names->count < MIN(MAX(p->gpu_caps.count, 1), PLAN_MAX_GPUS); names->count++)
-            snprintf(names->items[names->count], sizeof names->items[0], "GPU%u", names->count);
+            snprintf(names->items[names->count], sizeof names->items[0], ANY_GPU "%u",
+                     names->count);
     }
     return OK;
 }

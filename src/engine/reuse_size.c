@@ -92,7 +92,9 @@ reuse_plan reuse_describe(const engine *e) {
                         .tier_bytes = sat_mul(s->tier.n_pages, cost_of_page(s))};
 }
 
-static void warn_of_shortfalls(const engine *e) {
+void reuse_warn_of_shortfalls(const engine *e) {
+    if (e->options.max_jobs == 0)
+        return;
     const reuse_options *asked = &e->options.reuse;
     const reuse_plan *got = &e->info.plan.reuse;
     const plan_shape *shape = &e->plan.shape;
@@ -118,6 +120,5 @@ void reuse_log(const engine *e) {
     if (p->tier_tokens > 0)
         log_info("host tier: %zu tokens in %.1f MiB of RAM; --cache-ram sets it",
                  (size_t)p->tier_tokens, (double)p->tier_bytes / MIB);
-    if (e->options.max_jobs > 0)
-        warn_of_shortfalls(e);
+    reuse_warn_of_shortfalls(e);
 }

@@ -56,6 +56,17 @@ def test_the_servers_own_memory_is_counted(plan):
     assert large["total_bytes"] - small["total_bytes"] >= 100 << 20
 
 
+def test_a_host_tier_that_shrinks_gets_a_warning(keel, tiny_model):
+    flags = ["-m", tiny_model, "--host-memory", "4G", "--cache-ram"]
+    assert "--cache-ram 100000 asks for more than fits" in keel("plan", *flags, 100000).stderr
+    assert "--cache-ram" not in keel("plan", *flags, 100).stderr
+
+
+def test_a_described_card_needs_a_back_end_of_its_name(keel, tiny_model):
+    error = keel.refuses("plan", "-m", tiny_model, "--gpu-memory", "16G", "-dev", "Vulcan0")
+    assert "no GPU back end to plan for 'Vulcan0'" in error
+
+
 def test_table_shows_the_same_figures(keel, plan, tiny_model):
     table = keel("plan", tiny_model, "-dev", "none").stdout
     cells = re.search(r"^CPU +(.*)", table, re.MULTILINE)[1].split()
