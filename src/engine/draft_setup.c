@@ -7,7 +7,7 @@
 #define SHARED_ROWS 32      /* for the drafts of all slots in a step, unless one alone is longer */
 #define PATIENCE 16
 
-/* What one more row adds to a step, as a share of it. docs/speculation.md has the method. */
+/* What one more row adds to a step, as a share of it. Fixed estimates, so that runs repeat. */
 static const draft_cost cpu_row = {.first = 0.1f, .token = 0.25f};
 static const draft_cost gpu_row = {.first = 0.15f, .token = 0.07f};
 #define NEW_EXPERTS 0.6f    /* the share of a further row's experts that no earlier row has read */
