@@ -29,10 +29,11 @@ static const stated_driver drivers[] = {
 };
 
 uint64_t stated_reserve_bytes(const backend *b) {
-    const stated_driver *driver = drivers;
-    while (driver->backend && driver->backend != b)
-        driver++;
-    return driver->reserve_bytes;
+    for (size_t i = 0; i < COUNT(drivers); i++) {
+        if (drivers[i].backend == b)
+            return drivers[i].reserve_bytes;
+    }
+    return 0;
 }
 
 static bool is_named_after(const char *name, const char *prefix) {
