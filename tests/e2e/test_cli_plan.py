@@ -33,12 +33,12 @@ def test_the_chat_template_is_counted(plan):
 
 
 def test_the_template_for_tools_is_counted(plan, tmp_path):
-    def runtime(repeats):
-        keys = {"tokenizer.chat_template.tool_use": "{{ messages }}" * repeats}
+    def runtime(length):
+        keys = {"tokenizer.chat_template.tool_use": "{{ messages }}" + "x" * length}
         model = write_tiny_model(tmp_path / "m.gguf", keys)
         return plan("-m", model)["devices"][0]["runtime_bytes"]
 
-    assert runtime(5001) - runtime(1) > 5000 * len("{{ messages }}")
+    assert runtime(50001) - runtime(1) >= 50000
 
 
 def test_cache_follows_context_and_type(plan):
