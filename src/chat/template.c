@@ -1,6 +1,5 @@
 #include "chat/template.h"
 
-#include "chat/jinja/chars.h"
 #include "chat/tool_list.h"
 
 static const char chatml[] = "{% for message in messages %}"
@@ -15,8 +14,7 @@ static str keep(arena *memory, str text) {
 status chat_template_compile(str source, str bos_token, str eos_token, chat_template **t, diag *d) {
     if (source.length == 0 || str_is(source, "chatml"))
         source = str_from(chatml);
-    if (chars_find(source, str_from("{{")) == SIZE_MAX &&
-        chars_find(source, str_from("{%")) == SIZE_MAX)
+    if (!str_contains(source, "{{") && !str_contains(source, "{%"))
         return fail(d, ERR_INPUT,
                     "the chat template is neither Jinja nor \"chatml\"; leave it out to use the "
                     "model's own, or give a Jinja file with --chat-template-file");
@@ -38,23 +36,37 @@ status chat_template_compile(str source, str bos_token, str eos_token, chat_temp
     return OK;
 }
 
-void chat_template_free(chat_template *t) {
-    if (!t)
-        return;
+status chat_template_add_tool_use(chat_template *t, str source, diag *d) {
+    return chat_template_compile(source, t->bos_token, t->eos_token, &t->tool_use, d);
+}
+
+static void free_one(chat_template *t) {
     arena memory = t->memory;
     arena_destroy(&memory);
 }
 
+void chat_template_free(chat_template *t) {
+    if (!t)
+        return;
+    if (t->tool_use)
+        free_one(t->tool_use);
+    free_one(t);
+}
+
 uint64_t chat_template_host_bytes(const chat_template *t) {
-    return t->memory.used;
+    return t->memory.used + (t->tool_use ? t->tool_use->memory.used : 0);
 }
 
 str chat_template_source(const chat_template *t) {
     return t->rules.source;
 }
 
+str chat_template_tool_use_source(const chat_template *t) {
+    return t->tool_use ? t->tool_use->rules.source : str_from("");
+}
+
 chat_caps chat_template_caps(const chat_template *t) {
-    return t->caps;
+    return t->tool_use ? t->tool_use->caps : t->caps;
 }
 
 /* Rendering */

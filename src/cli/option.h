@@ -68,8 +68,18 @@ bool option_from_words(const char *key, unsigned commands, option_match *match);
 bool option_from_key(const char *key, const char *value, unsigned commands, arena *memory,
                      stated_option *stated);
 
+/* Acts on a value, which for a switch is on or off. `spelling` is the flag or the variable. */
+MUST_USE status option_apply(settings *s, const option_match *match, const char *spelling,
+                             const char *text, diag *d);
+
 /* Reads on/off and their kin as 1, 0 or AUTO. */
 bool option_read_switch(const char *text, int32_t *value);
+
+/* The same for a switch that has no "auto". */
+MUST_USE status option_read_on(const char *text, bool *on, diag *d);
+
+/* A copy in small letters, since the words that options take may come in any case. */
+const char *option_lower_case(const char *text, arena *memory);
 
 /* Reads a whole number in [min, max]. A final "k" means 1024 times as much. */
 MUST_USE status option_read_integer(const char *text, int64_t min, int64_t max, int64_t *value,

@@ -63,9 +63,9 @@ status set_cache_type(const option *o, const char *text, settings *s, diag *d) {
 status set_slots(const option *o, const char *text, settings *s, diag *d) {
     (void)o;
     int64_t slots;
-    if (option_read_integer(text, AUTO, 256, &slots, d) != OK || slots == 0)
-        return fail(d, ERR_INPUT, "expected 1 to 256 requests, or -1 for automatic, not '%.64s'",
-                    text);
+    if (option_read_integer(text, AUTO, ENGINE_MAX_SLOTS, &slots, d) != OK || slots == 0)
+        return fail(d, ERR_INPUT, "expected 1 to %d requests, or -1 for automatic, not '%.64s'",
+                    ENGINE_MAX_SLOTS, text);
     s->slots = (int32_t)slots;
     return OK;
 }
@@ -84,7 +84,7 @@ status set_template_kwargs(const option *o, const char *text, settings *s, diag 
 
 status set_reasoning_format(const option *o, const char *text, settings *s, diag *d) {
     (void)o;
-    if (!reasoning_format_named(str_from(text), &s->replies.format))
+    if (!reasoning_format_named(str_from(option_lower_case(text, s->memory)), &s->replies.format))
         return fail(d, ERR_INPUT, "expected " REASONING_FORMAT_NAMES ", not '%.64s'", text);
     return OK;
 }

@@ -7,7 +7,7 @@
 #define SHARED_ROWS 32      /* for the drafts of all slots in a step, unless one alone is longer */
 #define PATIENCE 16
 
-/* What one more row adds to a step, as a share of it. docs/speculation.md has the method. */
+/* What one more row adds to a step, as a share of it. Fixed estimates, so that runs repeat. */
 static const draft_cost cpu_row = {.first = 0.1f, .token = 0.25f};
 static const draft_cost gpu_row = {.first = 0.15f, .token = 0.07f};
 #define NEW_EXPERTS 0.6f    /* the share of a further row's experts that no earlier row has read */
@@ -145,7 +145,7 @@ draft_plan drafts_describe(const engine *e) {
     const program *sized = &e->plan.program;
     for (buffer_id id = e->model.draft.first_buffer; id > 0 && id < sized->n_buffers; id++) {
         const buffer *b = &sized->buffers[id];
-        if (b->role == BUFFER_MATRIX || b->role == BUFFER_VECTOR)
+        if (buffer_is_weight(b))
             described.weights_bytes = sat_add(described.weights_bytes, buffer_bytes(b));
         else if (b->role != BUFFER_ROWS)
             described.cache_bytes = sat_add(described.cache_bytes, buffer_bytes(b));

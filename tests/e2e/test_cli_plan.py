@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from tiny import tiny_tensors
+from tiny import tiny_tensors, write_tiny_model
 
 PARTS = ["weights_bytes", "kv_bytes", "state_bytes", "scratch_bytes", "runtime_bytes"]
 
@@ -32,6 +32,15 @@ def test_the_chat_template_is_counted(plan):
     assert runtime(5001) - runtime(1) > 5000 * len("{{ messages }}")
 
 
+def test_the_template_for_tools_is_counted(plan, tmp_path):
+    def runtime(length):
+        keys = {"tokenizer.chat_template.tool_use": "{{ messages }}" + "x" * length}
+        model = write_tiny_model(tmp_path / "m.gguf", keys)
+        return plan("-m", model)["devices"][0]["runtime_bytes"]
+
+    assert runtime(50001) - runtime(1) >= 50000
+
+
 def test_cache_follows_context_and_type(plan):
     values = 2 * 2 * 64 * 4096  # layers, keys and values, head width, tokens
     assert plan("-c", "4k")["devices"][0]["kv_bytes"] == values * 2
@@ -45,6 +54,17 @@ def test_cache_follows_context_and_type(plan):
 def test_the_servers_own_memory_is_counted(plan):
     small, large = (plan("--request-memory", mib)["devices"][0] for mib in (64, 164))
     assert large["total_bytes"] - small["total_bytes"] >= 100 << 20
+
+
+def test_a_host_tier_that_shrinks_gets_a_warning(keel, tiny_model):
+    flags = ["-m", tiny_model, "--host-memory", "4G", "--cache-ram"]
+    assert "--cache-ram 100000 asks for more than fits" in keel("plan", *flags, 100000).stderr
+    assert "--cache-ram" not in keel("plan", *flags, 100).stderr
+
+
+def test_a_described_card_needs_a_back_end_of_its_name(keel, tiny_model):
+    error = keel.refuses("plan", "-m", tiny_model, "--gpu-memory", "16G", "-dev", "Vulcan0")
+    assert "no GPU back end to plan for 'Vulcan0'" in error
 
 
 def test_table_shows_the_same_figures(keel, plan, tiny_model):
