@@ -98,31 +98,42 @@ def test_bodies_of_unknown_length_share_the_memory(serve, tiny_model, dial):
         assert ok(Reply.receive(client)) == {"tokens": []}
 
 
-def test_a_refused_upload_soon_gets_its_own_refusal(serve, tiny_model, dial):
-    server = serve("-m", tiny_model, "-t", 1, "--api-key", "k", "--max-connections", 5)
-    key = "X-Api-Key: k\r\n"
+KEY = "X-Api-Key: k\r\n"
+SOON = 20  # seconds; a body that is wanted has 30
+
+
+def test_a_refused_upload_that_stalls_soon_gets_its_own_refusal(serve, tiny_model, dial):
+    server = serve("-m", tiny_model, "-t", 1, "--api-key", "k")
     starts = {
         401: head("/tokenize", 100, "Origin: http://localhost\r\n"),
-        404: head("/nowhere", 100, key),
+        404: head("/nowhere", 100, KEY),
         408: head("/health", 100, method="GET"),
-        413: head("/tokenize", 50_000_000, key),
+        413: head("/tokenize", 50_000_000, KEY),
     }
     stalled = {status: dial(server, start + b"{") for status, start in starts.items()}
+    assert all(select.select([client], [], [], SOON)[0] for client in stalled.values())
+    replies = {status: Reply.receive(client) for status, client in stalled.items()}
+    for status, reply in replies.items():
+        refusal(reply, status)
+    assert replies[401].headers["WWW-Authenticate"] == "Bearer"
+    assert replies[401].headers["Access-Control-Allow-Origin"] == "http://localhost"
+
+
+def test_a_refused_upload_gives_up_the_last_connection(serve, tiny_model, dial):
+    server = serve("-m", tiny_model, "-t", 1, "--api-key", "k", "--max-connections", 5)
+    wanted = [dial(server, head("/tokenize", 2, KEY) + b"{") for _ in range(4)]
     steady = dial(server, head("/tokenize", 50_000_000))
     waiting = dial(server, b"GET /health HTTP/1.1\r\nHost: a\r\n\r\n")
-    deadline = time.monotonic() + 20  # A body that is wanted has 30 s.
+    deadline = time.monotonic() + SOON
     with contextlib.suppress(ConnectionError):
         while not select.select([steady], [], [], 0.1)[0]:
             assert time.monotonic() < deadline
             steady.sendall(b" " * 4096)
     refusal(Reply.receive(steady), 401)
     ok(Reply.receive(waiting))
-    replies = {status: Reply.receive(client) for status, client in stalled.items()}
-    assert time.monotonic() < deadline
-    for status, reply in replies.items():
-        refusal(reply, status)
-    assert replies[401].headers["WWW-Authenticate"] == "Bearer"
-    assert replies[401].headers["Access-Control-Allow-Origin"] == "http://localhost"
+    for client in wanted:
+        client.sendall(b"}")
+        ok(Reply.receive(client))
 
 
 @pytest.mark.full  # It takes half a minute.

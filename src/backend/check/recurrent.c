@@ -21,6 +21,7 @@ static const recurrent_case small_cases[] = {
 static const recurrent_case large_cases[] = {
     {4, 8, 128, 128, 4, true, 300},
     {2, 16, 128, 64, 4, false, 131},
+    {2, 40, 32, 128, 4, false, 7}, /* more short scans than the largest GPU runs at once */
 };
 
 /* What one step does with one sequence. `drop` takes back that many of the tokens that it held. */

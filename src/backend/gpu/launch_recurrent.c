@@ -7,6 +7,16 @@
 _Static_assert(MAX_CONV_TAPS <= CONV_TAPS && CONV_TAPS <= CONV_CHUNK, "see `convolve`");
 _Static_assert(LONGEST_SCAN_KEY == SCAN_KEY_SIZE, "see `scan`");
 
+#define SCAN_BLOCKS_PER_UNIT 3u
+
+/* More blocks to a unit gain something only if they would otherwise take turns. */
+static kernel_id choose_scan(const launcher *l, grid blocks) {
+    bool one_chunk = l->shape.longest_span <= SCAN_THREADS / SCAN_LANES;
+    uint64_t room = (uint64_t)SCAN_BLOCKS_PER_UNIT * l->gpu->base.info.units;
+    bool take_turns = (uint64_t)blocks.x * blocks.y * blocks.z > room;
+    return one_chunk && take_turns ? KERNEL_scan_short : KERNEL_scan;
+}
+
 status launch_recurrent(const launcher *l, const op_recurrent *r, diag *d) {
     recurrent_offsets at = recurrent_layout(r);
     uint32_t width = r->value_heads * r->value_size;
@@ -47,8 +57,7 @@ status launch_recurrent(const launcher *l, const op_recurrent *r, diag *d) {
     TRY(gpu_launch(l->gpu, KERNEL_convolve, inputs, &args, d));
     grid columns = {(uint32_t)div_up(r->value_size, SCAN_THREADS / SCAN_LANES), r->value_heads,
                     l->shape.spans};
-    bool one_chunk = l->shape.longest_span <= SCAN_THREADS / SCAN_LANES;
-    TRY(gpu_launch(l->gpu, one_chunk ? KERNEL_scan_short : KERNEL_scan, columns, &args, d));
+    TRY(gpu_launch(l->gpu, choose_scan(l, columns), columns, &args, d));
     grid runs = {width / args.norm_size, l->shape.rows, 1};
     return gpu_launch(l->gpu, KERNEL_gated_norm, runs, &args, d);
 }
