@@ -47,16 +47,16 @@ INLINE vfloat splat_f16(const void *p) {
     return _mm256_cvtph_ps(_mm_set1_epi16(load_16(p)));
 }
 
-/* Broadcasts and blends leave the shuffle units alone. */
+INLINE __m128i load_four_words(const uint32_t *const places[4]) {
+    __m128i words = _mm_cvtsi32_si128((int)*places[0]);
+    words = _mm_insert_epi32(words, (int)*places[1], 1);
+    words = _mm_insert_epi32(words, (int)*places[2], 2);
+    return _mm_insert_epi32(words, (int)*places[3], 3);
+}
+
+/* On Zen an insert from memory is one operation, where a broadcast and a blend are two. */
 INLINE vint load_words(const uint32_t *const places[LANES]) {
-    __m256i pairs[LANES / 2];
-    UNROLL
-    for (size_t i = 0; i < LANES / 2; i++)
-        pairs[i] = _mm256_blend_epi32((__m256i)splat_int32(places[2 * i]),
-                                      (__m256i)splat_int32(places[2 * i + 1]), 0xaa);
-    __m256i low = _mm256_blend_epi32(pairs[0], pairs[1], 0xcc);
-    __m256i high = _mm256_blend_epi32(pairs[2], pairs[3], 0xcc);
-    return (vint)_mm256_blend_epi32(low, high, 0xf0);
+    return (vint)_mm256_set_m128i(load_four_words(places + 4), load_four_words(places));
 }
 
 INLINE void store_f16(void *p, vfloat v) {

@@ -17,12 +17,20 @@ INLINE vint iq3_points(dtype type, const void *block, uint32_t first) {
     return gather_words(grid_of(type).points, numbers);
 }
 #else
+/* Point i in the low nibbles, and point 256 + i in the high ones. */
+static const _Alignas(64) uint32_t iq3_s_pairs[256] = {IQ3_S_PAIRS};
+
+/* IQ3_S's ninth bits choose among nibbles, a vector at a time, and so stay out of the addresses. */
 INLINE vint iq3_points(dtype type, const void *block, uint32_t first) {
-    const uint32_t *points[LANES];
+    const block_iq3_s *b = block; /* IQ3_XXS begins alike */
+    const uint32_t *table = type == DTYPE_IQ3_S ? iq3_s_pairs : iq3_xxs_points, *points[LANES];
     UNROLL
     for (uint32_t i = 0; i < LANES; i++)
-        points[i] = grid_of(type).points + grid_point(type, block, first + i);
-    return load_words(points);
+        points[i] = table + b->qs[first + i];
+    if (type != DTYPE_IQ3_S)
+        return load_words(points);
+    vint ninth_bits = load_fields(b->qh, lane_numbers() + (int32_t)first, 1);
+    return load_words(points) >> 4 * ninth_bits & 0x0f0f0f0f;
 }
 #endif
 
