@@ -206,7 +206,8 @@ static status launch_grouping(const product_job *job, project_args *a, uint32_t 
 }
 
 static status launch_conversion(const product_job *job, project_args *a, diag *d) {
-    bool is_long = a->width > ROW_THREADS * ROW_LOADS * 8, few = job->inputs <= 2 * units_of(job);
+    bool is_long = a->width > ROW_THREADS * ROW_LOADS * 8;
+    bool few = job->inputs <= MAX(2 * units_of(job), THIN_TOKENS);
     kernel_id id =
         is_long && few && !a->norm ? KERNEL_long_input_to_halves : KERNEL_input_to_halves;
     return gpu_launch(job->launcher->gpu, id, (grid){job->inputs, 1, 1}, a, d);
